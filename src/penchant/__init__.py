@@ -1,0 +1,1 @@
+"""Factorize a sparse table of ratings: predict, recommend and fill in."""

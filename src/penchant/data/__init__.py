@@ -1,0 +1,1 @@
+"""Ratings, id vocabularies, readers and splits."""

@@ -1,0 +1,1 @@
+"""Numba functions on arrays and scalars, and the threads that run them."""

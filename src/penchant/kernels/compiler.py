@@ -1,0 +1,102 @@
+"""The project's Numba decorators, with a cache of compiled code that is safe to share.
+
+Numba's own cache raises where no folder is writable, misses a change to a helper in another file,
+and numbers its files, so that two processes compiling at once can swap them. This one names each
+file by a digest of everything that went into it.
+"""
+
+import hashlib
+import logging
+import os
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, serialize
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    # Full fastmath would break tests for NaN and infinite sentinels.
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # Kernels allocate nothing, so they need no reference counts.
+    "_nrt": False,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function on first use, to run without the interpreter's lock."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        compiled._cache = _Cache(function)
+    except RuntimeError:  # no folder is writable
+        compiled._cache = _NoCache()
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into each kernel that calls it."""
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("penchant").info(
+        "Compiling kernels for this processor; later runs skip this."
+    )
+
+
+@cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _NoCache(caching.NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce()
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base)
+
+    def _index_key(self, signature: Any, codegen: Any) -> str:
+        settings = (numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        return repr((signature, settings, _sources_digest()))
+
+
+class _Files:
+    """One file for each compiled signature of a function."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{self._name}.{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+
+    def load(self, key: str) -> Any:
+        try:
+            return pickle.loads(self._path(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            _announce()
+            return None
+
+    def save(self, key: str, compiled: Any) -> None:
+        draft = self._path(key).with_suffix(f".{os.getpid()}.{threading.get_ident()}.tmp")
+        with suppress(OSError):  # a full disk costs the next run a compilation, no more
+            try:
+                draft.write_bytes(serialize.dumps(compiled))
+                draft.replace(self._path(key))
+            finally:
+                draft.unlink(missing_ok=True)

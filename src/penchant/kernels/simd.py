@@ -1,0 +1,217 @@
+"""Explicit vectors of floats for Numba, which alone keeps loops to 256 bits.
+
+A `Vector` is a value in registers with `+`, `-` and `*`. A `Tile` is a tuple of vectors: a small
+matrix in registers. LLVM splits both into what the processor has: AVX-512, AVX2 or NEON.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, models, overload, register_model
+
+Vector: TypeAlias = Any
+Tile: TypeAlias = Any
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_AVX512 = "+avx512f" in _FEATURES
+# Tiles are sized to fill half of the registers, which is enough to hide an addition's latency.
+TILE_AREA = 256 if _AVX512 else 64
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLAGS = ("contract", "nsz")
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.llvm = ir.VectorType(_FLOAT, lanes)
+        super().__init__(f"Vector({lanes})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, lanes: int = 1) -> Any:
+    """The address of `array[index]`, where those are a primitive's first two arguments."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, values[0])
+    given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
+    if context.enable_boundscheck and lanes:
+        last = [*index[:-1], builder.add(index[-1], index[-1].type(lanes - 1))]
+        cgutils.get_item_pointer(context, builder, array_type, array, last, boundscheck=True)
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return (
+        pointer
+        if lanes <= 1
+        else builder.bitcast(pointer, ir.VectorType(_FLOAT, lanes).as_pointer())
+    )
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), scalar, _INT(0))
+    return _shuffle(builder, single, [0] * lanes)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
+    if isinstance(kind, _VectorType):
+        return value
+    return _splat(builder, context.cast(builder, value, kind, types.float32), lanes)
+
+
+@_primitive
+def zeros(typing: Any, lanes: Any) -> Any:
+    """A vector of zeros. `lanes` is a constant."""
+    vector = _VectorType(lanes.literal_value)
+    return vector(lanes), lambda *_: vector.llvm(None)
+
+
+@_primitive
+def zero_tile(typing: Any, height: Any, lanes: Any) -> Any:
+    """A tile of zeros. Both sizes are constants."""
+    tile = types.UniTuple(_VectorType(lanes.literal_value), height.literal_value)
+    return tile(height, lanes), lambda context, *_: context.get_constant_null(tile)
+
+
+@_primitive
+def lane_count(typing: Any, vector: Any) -> Any:
+    """The number of floats in a vector."""
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+
+
+@_primitive
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """The floats from `array[index]` on: as many as the constant or the vector `like` says."""
+    vector = like if isinstance(like, _VectorType) else _VectorType(like.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values, vector.lanes), align=4)
+
+    return vector(array, index, like), generate
+
+
+@_primitive
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, signature, values, vector.lanes), 4)
+
+    return types.void(array, index, vector), generate
+
+
+@_primitive
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(
+            _pointer(context, builder, signature, values, 0), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, index), generate
+
+
+@_primitive
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, lanes = values[0], vector.lanes
+        while lanes > 1:
+            lanes //= 2
+            halves = (_shuffle(builder, value, [*range(at, at + lanes)]) for at in (0, lanes))
+            value = builder.fadd(*halves)
+        return builder.extract_element(value, _INT(0))
+
+    return types.float32(vector), generate
+
+
+@_primitive
+def at_least(typing: Any, vector: Any, floor: Any) -> Any:
+    """Raise each lane to a floor. NaN stays NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low = _spread(context, builder, values[1], floor, vector.lanes)
+        return builder.select(builder.fcmp_ordered(">", low, values[0]), low, values[0])
+
+    return vector(vector, floor), generate
+
+
+@_primitive
+def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
+    """An integer with one bit set for each lane at or above the threshold."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        limit = _spread(context, builder, values[1], threshold, vector.lanes)
+        bits = builder.bitcast(
+            builder.fcmp_ordered(">=", values[0], limit), ir.IntType(vector.lanes)
+        )
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, threshold), generate
+
+
+@_primitive
+def add_outer(typing: Any, array: Any, index: Any, axis: Any, vector: Any, tile: Any) -> Any:
+    """The tile plus an outer product: the numbers from `array[index]` on along `axis`, by a vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _pointer(context, builder, signature, values)
+        width = builder.extract_value(
+            context.make_array(array)(context, builder, values[0]).shape, 1
+        )
+        step = builder.select(cgutils.is_null(builder, values[2]), width, width.type(1))
+        rows = []
+        for row, sums in enumerate(cgutils.unpack_tuple(builder, values[4])):
+            scalar = builder.load(builder.gep(first, [builder.mul(step, step.type(row))]))
+            product = builder.fmul(_splat(builder, scalar, vector.lanes), values[3], flags=_FLAGS)
+            rows.append(builder.fadd(sums, product, flags=_FLAGS))
+        return cgutils.pack_array(builder, rows)
+
+    return tile(array, index, axis, vector, tile), generate
+
+
+def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Let an operator join two vectors, or a vector and a number."""
+
+    @_primitive
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, _VectorType) else right
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            operands = [_spread(context, builder, *pair, vector.lanes) for pair in pairs]
+            return getattr(builder, instruction)(*operands, flags=_FLAGS)
+
+        return vector(left, right), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        if isinstance(left, _VectorType) or isinstance(right, _VectorType):
+            return lambda left, right: apply(left, right)
+        return None
+
+    overload(python_operator, jit_options={"forceinline": True})(choose)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,152 @@
+"""A sparse matrix stored row by row, and the parallel counting sort that builds one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
+from penchant.kernels.compiler import kernel
+from penchant.kernels.simd import prefetch
+
+_CELL_COST = 60  # moving one cell takes about as long as this many multiply-adds
+_AHEAD = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The cells of a sparse matrix, sorted by row and then by column."""
+
+    starts: Offsets
+    """Row `r` is the cells from `starts[r]` up to `starts[r + 1]`."""
+    columns: Indices
+    values: Floats
+    width: int
+    """The number of columns."""
+
+    @classmethod
+    def from_cells(
+        cls, rows: Indices, columns: Indices, values: Floats, shape: tuple[int, int]
+    ) -> Self:
+        """Sort cells whose indices are in range. Repeats of a cell stay, in their given order.
+
+        Values are moved bit for bit, so 32-bit positions viewed as floats give the permutation.
+        """
+        by_column = group(columns, shape[1], rows, values)
+        return cls(*by_column, shape[0]).transposed()
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: slice) -> Self:
+        """A range of rows, sharing this matrix's cells."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        cells = slice(starts[0], starts[-1])
+        return type(self)(starts - starts[0], self.columns[cells], self.values[cells], self.width)
+
+    @cached_property
+    def counts(self) -> Offsets:
+        """The number of cells in each row."""
+        return np.diff(self.starts)
+
+    def row_of_cells(self) -> Indices:
+        """The row of each cell."""
+        rows = np.empty(len(self.columns), np.int32)
+        chunks = threads.ranges(len(self), _CELL_COST * len(rows) / max(1, len(self)))
+        threads.each(lambda part: _label(self.starts, part.start, part.stop, rows), chunks)
+        return rows
+
+    def column_counts(self) -> Offsets:
+        """The number of cells in each column."""
+        return np.asarray(_tallies(self.columns, self.width)[1].sum(axis=0))
+
+    def transposed(self) -> Self:
+        """The same cells, column by column."""
+        by_column = group(self.columns, self.width, self.row_of_cells(), self.values)
+        return type(self)(*by_column, len(self))
+
+    def with_values(self, values: Floats) -> Self:
+        """The same cells with other values."""
+        return replace(self, values=values)
+
+    def where(self, keep: Mask) -> Self:
+        """The cells marked in `keep`, in a matrix of the same shape."""
+        kept = np.flatnonzero(keep)
+        starts = np.searchsorted(kept, self.starts)
+        return type(self)(starts, self.columns[kept], self.values[kept], self.width)
+
+    def take(self, rows: Indices | Offsets) -> Self:
+        """A copy of the given rows, in the given order."""
+        counts = self.counts[rows]
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+        return type(self)(starts, self.columns[cells], self.values[cells], self.width)
+
+
+def group(
+    keys: Indices, key_count: int, labels: Indices, values: Floats
+) -> tuple[Offsets, Indices, Floats]:
+    """Sort labels and values stably by key. Also gives where each key's run starts."""
+    chunks, tallies = _tallies(keys, key_count)
+    starts = np.zeros(key_count + 1, np.int64)
+    np.cumsum(tallies.sum(axis=0), out=starts[1:])
+    cursors = np.cumsum(tallies, axis=0, dtype=np.int32) - tallies + starts[:-1].astype(np.int32)
+    sorted_labels, sorted_values = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
+
+    def scatter(number: int) -> None:
+        part = chunks[number]
+        _scatter(
+            keys[part], labels[part], values[part], cursors[number], sorted_labels, sorted_values
+        )
+
+    threads.each(scatter, range(len(chunks)))
+    return starts, sorted_labels, sorted_values
+
+
+def _tallies(keys: Indices, key_count: int) -> tuple[list[slice], Indices]:
+    """Cut the keys into chunks, and count each key in each chunk."""
+    # A stable sort does not depend on the cuts. Every chunk has a counter a key, so make few.
+    wanted = max(threads.count(), len(keys) >> 23)
+    pieces = max(1, min(wanted, len(keys) // max(2 * key_count, 1 << 16)))
+    cuts = np.linspace(0, len(keys), pieces + 1).astype(np.int64).tolist()
+    chunks = [slice(start, stop) for start, stop in pairwise(cuts)]
+    tallies = np.zeros((pieces, key_count), np.int32)
+    threads.each(lambda number: _tally(keys[chunks[number]], tallies[number]), range(pieces))
+    return chunks, tallies
+
+
+@kernel
+def _tally(keys: Indices, tally: Indices) -> None:
+    for cell in range(len(keys)):
+        tally[keys[cell]] += 1
+
+
+@kernel
+def _label(starts: Offsets, first: int, stop: int, rows: Indices) -> None:
+    for row in range(first, stop):
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            rows[cell] = row
+
+
+@kernel
+def _scatter(
+    keys: Indices,
+    labels: Indices,
+    values: Floats,
+    cursor: Indices,
+    sorted_labels: Indices,
+    sorted_values: Floats,
+) -> None:
+    for cell in range(len(keys)):
+        if cell + 2 * _AHEAD < len(keys):
+            prefetch(cursor, (keys[cell + 2 * _AHEAD],))
+            soon = cursor[keys[cell + _AHEAD]]
+            prefetch(sorted_labels, (soon,))
+            prefetch(sorted_values, (soon,))
+        place = cursor[keys[cell]]
+        cursor[keys[cell]] = place + 1
+        sorted_labels[place] = labels[cell]
+        sorted_values[place] = values[cell]

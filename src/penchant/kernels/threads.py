@@ -1,0 +1,130 @@
+"""One pool of threads for the serial kernels.
+
+Numba's `parallel=True` aborts the process under concurrent calls or after a fork; this does not.
+Work is cut by its size alone, never by the number of threads, so results do not depend on it.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from penchant import limits
+from penchant.kernels.arrays import Offsets
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# A chunk's cost is counted in multiply-adds. The smallest is worth waking a thread for, and the
+# largest lets Ctrl-C through in well under a tenth of a second.
+_SMALLEST_CHUNK = 8e6
+_LARGEST_CHUNK = 1e9
+_CHUNKS = 128
+
+_wanted: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def count() -> int:
+    """The number of threads that work started here runs on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _wanted.get() or cores or 1
+
+
+@contextmanager
+def using(threads: int | None) -> Iterator[None]:
+    """Run the block's kernels on this many threads; None leaves the number as it is."""
+    token = _wanted.set(threads or _wanted.get())
+    try:
+        with _serial_blas():
+            yield
+    finally:
+        _wanted.reset(token)
+
+
+def each(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Apply a function to every task, on the pool and the calling thread. Results keep order."""
+    if len(tasks) <= 1 or count() == 1:
+        return [function(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    waiting = deque(enumerate(tasks))
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, task = waiting.popleft()
+                except IndexError:
+                    return
+                results[position] = function(task)
+        finally:
+            waiting.clear()  # an error or Ctrl-C in one thread stops the others
+
+    helpers = [_pool().submit(work) for _ in range(min(count(), len(tasks)) - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+def ranges(length: int, cost: float) -> list[slice]:
+    """Cut `length` elements of equal cost into chunks."""
+    step = max(1, -(-length // _chunks(length * cost)))
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def row_ranges(starts: Offsets, cell_cost: float, row_cost: float) -> list[slice]:
+    """Cut the rows of a sparse matrix into chunks of about equal cost."""
+    spent = (starts - starts[0]) * float(cell_cost) + np.arange(len(starts)) * float(row_cost)
+    marks = np.linspace(0, spent[-1], _chunks(spent[-1]) + 1)[1:-1]
+    cuts = np.unique([0, *np.searchsorted(spent, marks), len(starts) - 1])
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
+
+
+def _chunks(cost: float) -> int:
+    return int(max(1, min(_CHUNKS, cost / _SMALLEST_CHUNK), cost / _LARGEST_CHUNK))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(limits.THREADS, thread_name_prefix="penchant")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller is inside: its idle threads spin on our cores."""
+
+    def __init__(self) -> None:
+        self._controller = ThreadpoolController()
+        self._lock = threading.Lock()
+        self._callers = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = cache(_SerialBlas)
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_serial_blas.cache_clear)

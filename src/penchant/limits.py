@@ -1,0 +1,39 @@
+"""The stated limits, and the checks that refuse a job past them before it starts."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from penchant.errors import LimitError
+
+ROWS = 2_000_000_000  # positions and dense indices are 32-bit
+IDS = 500_000_000
+RANK = 2048
+LIST_LENGTH = 1_000_000
+THREADS = 1024
+
+
+def check_limit(what: str, actual: int, limit: int) -> None:
+    """Refuse a size past its limit."""
+    if actual > limit:
+        raise LimitError(f"{what} is {actual:,}; the limit is {limit:,}.")
+
+
+def check_memory(what: str, needed: float, remedy: str) -> None:
+    """Refuse a job that needs more bytes than this machine or container has."""
+    available = memory_size()
+    if needed > available:
+        raise LimitError(
+            f"{what} needs about {needed / 1e9:,.1f} GB, and this machine has "
+            f"{available / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def memory_size() -> float:
+    """The bytes that this process may use, or infinity where the system does not say."""
+    sizes = [float("inf")]
+    with suppress(AttributeError, ValueError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(OSError, ValueError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes)
