@@ -1,0 +1,154 @@
+"""What makes two ids the same.
+
+An id is a 64-bit integer or text. 1, 1.0 and "1" are one id; "007" and "1e5" are text. Spaces
+around text and its Unicode composition do not count.
+"""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from penchant.errors import InputError
+from penchant.kernels.arrays import Indices
+from penchant.kernels.ids import Integers
+
+Id: TypeAlias = int | str
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_SHORT_SERIES = 2000  # up to here a Python loop is quicker than a query
+
+
+class BadIdError(InputError):
+    """An id that is missing or damaged. A reader that knows the row's line words it again."""
+
+    def __init__(self, problem: str, row: int | None = None) -> None:
+        super().__init__(problem if row is None else f"At position {row}: {problem}")
+        self.problem, self.row = problem, row
+
+
+def canonical(value: Any) -> Id:
+    """The one spelling of an id."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value) if -(2**63) <= int(value) < 2**63 else str(value)
+    if isinstance(value, float | np.floating) and np.isfinite(value):
+        if abs(float(value)) >= _exact_below(np.asarray(value).dtype):
+            raise BadIdError(
+                f"the id {value} is a floating-point number too large to hold all its digits. "
+                "Store ids as integers or text."
+            )
+        return int(value) if value.is_integer() else str(value)
+    text = _text(value).strip()
+    if not text:
+        raise BadIdError("an id is missing. Fill it in, or remove the row.")
+    if not text.isascii():
+        if re.search("[\ud800-\udfff]", text):
+            raise BadIdError(f"the id {text!a} is not valid Unicode. Check its encoding.")
+        return unicodedata.normalize("NFC", text)
+    return canonical(int(text)) if _INTEGER.fullmatch(text) else text
+
+
+def respelled(key: Id) -> Id:
+    """1 for "1.0" and the reverse: how an id reads after a trip through a column of floats."""
+    if isinstance(key, int):
+        return f"{key}.0"
+    return canonical(key[:-2]) if key.endswith(".0") and _INTEGER.fullmatch(key[:-2]) else key
+
+
+def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
+    """A column of ids as an array of integers, or else as ids and each row's place among them."""
+    if is_polars_series(column):
+        if str(column.dtype) in _NUMPY_TYPES and not column.has_nulls():
+            return condense(column.to_numpy())
+        return _condense_series(column) if len(column) > _SHORT_SERIES else _tally(column.to_list())
+    if np.ma.isMaskedArray(column):
+        column = column.tolist()
+    if hasattr(column, "__array__"):
+        # With a blank among them, pandas would turn exact integers into floats.
+        exact = not isinstance(column, np.ndarray) and getattr(column, "hasnans", False)
+        array = np.asarray(column, object if exact else None)
+        if array.ndim != 1:
+            raise InputError(f"Ids must be a flat sequence; these have shape {array.shape}.")
+        integers = _as_integers(array)
+        if integers is not None:
+            return integers
+        return _tally(array if array.dtype.kind in "fM" else array.tolist())
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        raise InputError(f"Ids must be a sequence, such as a list; got {column!r}.")
+    values = list(column)
+    if len(values) > _SHORT_SERIES and set(map(type, values)) == {int}:
+        integers = _as_integers(np.array(values))
+        if integers is not None:
+            return integers
+    return _tally(values)
+
+
+def is_polars_series(value: Any) -> bool:
+    """Checked without importing Polars, which is slow to load and hangs in a forked process."""
+    return "polars" in sys.modules and isinstance(value, sys.modules["polars"].Series)
+
+
+_NUMPY_TYPES = {f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)}
+
+
+def _exact_below(dtype: np.dtype[Any]) -> int:
+    return int(2 ** min(63, np.finfo(dtype).nmant + 1))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, list | tuple | set | dict | np.ndarray):
+        raise BadIdError(f"an id must be an integer or text, not a {type(value).__name__}.")
+    absent = value is None or isinstance(value, float | np.floating)
+    return "" if absent or str(value) in ("<NA>", "NaT") else str(value)
+
+
+def _as_integers(array: np.ndarray[Any, Any]) -> Integers | None:
+    if array.dtype in (np.int32, np.int64):
+        return array
+    if array.dtype.kind in "iu":
+        return array.astype(np.int64) if array.max(initial=0) < 2**63 else None
+    if array.dtype.kind == "f" and np.abs(array).max(initial=0) < _exact_below(array.dtype):
+        integers = array.astype(np.int64)
+        return integers if np.array_equal(integers, array) else None
+    return None
+
+
+def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
+    places: dict[Any, int] = {}
+    try:
+        codes = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
+    except TypeError as error:
+        raise InputError(f"An id must be an integer or text ({error}).") from None
+    return _canonical_all(places, codes), codes
+
+
+def _condense_series(series: Any) -> tuple[list[Id], Indices]:
+    import polars as pl
+
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum) or series.has_nulls():
+        return _tally(series.to_list())
+    if series.dtype == pl.String:
+        categories = pl.Categorical(pl.Categories.random())
+        series = series.to_frame().lazy().select(pl.first().cast(categories)).collect().to_series()
+    distinct = series.unique()
+    numbers = distinct.to_physical().to_numpy()
+    places = np.zeros(int(numbers.max()) + 1, np.int32)
+    places[numbers] = np.arange(len(numbers))
+    codes = places[series.to_physical().to_numpy()]
+    return _canonical_all(distinct.to_list(), codes), codes
+
+
+def _canonical_all(distinct: Iterable[Any], codes: Indices) -> list[Id]:
+    ids: list[Id] = []
+    try:
+        ids.extend(map(canonical, distinct))
+    except BadIdError as error:
+        raise BadIdError(error.problem, int(np.argmax(codes == len(ids)))) from None
+    return ids

@@ -1,0 +1,172 @@
+"""The sorted distinct ids of one side, and the way between an id and its dense index."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from penchant import limits
+from penchant.data.ids import Id, canonical, condense, respelled
+from penchant.errors import InputError
+from penchant.kernels import ids as integer_ids
+from penchant.kernels.arrays import Indices
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Vocabulary:
+    """Sorted distinct ids: all integers, or else all text."""
+
+    ids: NDArray[Any]
+    """Read-only: 64-bit integers, or Python strings."""
+
+    def __post_init__(self) -> None:
+        limits.check_limit("The number of distinct ids", len(self.ids), limits.IDS)
+        self.ids.flags.writeable = False
+
+    @classmethod
+    def encode(cls, column: Any) -> tuple[Self, Indices]:
+        """The ids of a column, and each row's index, which may share the column's memory."""
+        condensed = condense(column)
+        if isinstance(condensed, np.ndarray):
+            ids, indices = integer_ids.encode(condensed)
+            return cls(ids), indices
+        keys, codes = condensed
+        if all(isinstance(key, int) for key in keys):
+            ids, indices = integer_ids.encode(np.array(keys, np.int64))
+            return cls(ids), indices[codes]
+        texts = list(map(str, keys))
+        places = {text: place for place, text in enumerate(sorted(set(texts)))}
+        indices = np.array([places[text] for text in texts], np.int32)
+        return cls(np.array(list(places), object)), indices[codes]
+
+    @classmethod
+    def range(cls, count: int) -> Self:
+        """The ids 0 up to `count`: the rows or columns of a matrix."""
+        limits.check_limit("The number of distinct ids", count, limits.IDS)
+        return cls(np.arange(count, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and np.array_equal(self.ids, other.ids)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.ids[:3].tolist())) + (", ..." if len(self) > 3 else "")
+        return f"Vocabulary({len(self):,} ids: {shown})"
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the ids are text."""
+        return bool(self.ids.dtype == object)
+
+    def find(self, ids: Any) -> Indices:
+        """The index of each id, or -1 where it is unknown."""
+        condensed = condense(ids)
+        if not isinstance(condensed, np.ndarray):
+            keys, codes = condensed
+        elif self.is_text:
+            distinct, codes = integer_ids.encode(condensed)
+            keys = distinct.tolist()
+        else:
+            return integer_ids.positions(self.ids, condensed)
+        return np.array([self._find(key) for key in keys], np.int32)[codes]
+
+    def find_one(self, id: Any) -> int:
+        """The index of one id, or -1 if it is unknown."""
+        if type(id) is str and self.is_text and (place := self._places.get(id)) is not None:
+            return place
+        return self._find(canonical(id))
+
+    def labels(self, indices: ArrayLike) -> list[Id]:
+        """The ids at these indices, as Python values."""
+        labels: list[Id] = self.ids.take(np.asarray(indices, np.intp)).tolist()
+        return labels
+
+    def series(self, indices: ArrayLike) -> "pl.Series":
+        """The ids at these indices, as a Polars series."""
+        return self._series.gather(np.asarray(indices, np.int32))
+
+    def take(self, indices: ArrayLike) -> Self:
+        """The vocabulary of the ids at these ascending indices."""
+        return type(self)(self.ids.take(np.asarray(indices, np.intp)))
+
+    def union(self, other: Self) -> tuple[Self, Indices, Indices]:
+        """The ids of both, and the new index of each of ours and each of the other's.
+
+        Integers that join text sort as text, so the new indices need not ascend.
+        """
+        theirs = other.ids
+        if self.is_text or other.is_text:
+            places = self.find(theirs)
+            taken = np.bincount(places + 1)[places + 1]
+            same = (places >= 0) & (taken == 1)  # where they have both "1" and "1.0", keep both
+            theirs = theirs.astype(object)
+            theirs[same] = self.ids[places[same]]
+        merged, indices = self.encode(np.concatenate([self.ids, theirs]))
+        return merged, indices[: len(self)], indices[len(self) :]
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Plain arrays for a file: `ids`, or UTF-8 `text` and the `offsets` that cut it."""
+        if not self.is_text:
+            return {"ids": self.ids}
+        encoded = [text.encode() for text in self.ids]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return {"text": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The reverse of `to_arrays`. Trusts nothing."""
+        forms = {name: (str(array.dtype), array.ndim) for name, array in arrays.items()}
+        if forms == {"ids": ("int64", 1)}:
+            ids = arrays["ids"].copy()
+        elif forms == {"text": ("uint8", 1), "offsets": ("int64", 1)}:
+            ids = _decode(arrays["text"].tobytes(), arrays["offsets"].tolist())
+        else:
+            raise InputError("The arrays of ids have the wrong names, types or shapes.")
+        if not np.all(ids[1:] > ids[:-1]):
+            raise InputError("The ids are out of order or repeated.")
+        return cls(ids)
+
+    def _find(self, key: Id) -> int:
+        place = self._find_exact(key)
+        return place if place >= 0 else self._find_exact(respelled(key))
+
+    def _find_exact(self, key: Id) -> int:
+        if self.is_text:
+            return self._places.get(str(key), -1)
+        if isinstance(key, str):
+            return -1
+        place = int(self.ids.searchsorted(key))
+        return place if place < len(self.ids) and self.ids.item(place) == key else -1
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {text: place for place, text in enumerate(self.ids.tolist())}
+
+    @cached_property
+    def _series(self) -> "pl.Series":
+        import polars as pl
+
+        return (
+            pl.Series(self.ids.tolist(), dtype=pl.String) if self.is_text else pl.Series(self.ids)
+        )
+
+
+def _decode(text: bytes, offsets: list[int]) -> NDArray[np.object_]:
+    if offsets[:1] != [0] or offsets[-1] != len(text) or offsets != sorted(offsets):
+        raise InputError("The offsets of the ids do not match their text.")
+    try:
+        ids = [text[start:stop].decode() for start, stop in pairwise(offsets)]
+    except UnicodeDecodeError:
+        raise InputError("The ids are not valid UTF-8.") from None
+    if any(str(canonical(id)) != id for id in ids):
+        raise InputError("An id has spaces around it, or is not in composed Unicode.")
+    return np.array(ids, object)
