@@ -11,6 +11,9 @@ IDS = 500_000_000
 RANK = 2048
 LIST_LENGTH = 1_000_000
 THREADS = 1024
+COLUMNS = 100_000
+LINE_LENGTH = 16_000_000  # characters
+UNPACKED_SIZE = 200_000_000_000  # bytes of text: the most rows, at a hundred bytes each
 
 
 def check_limit(what: str, actual: int, limit: int) -> None:

@@ -1,35 +1,119 @@
 """Any source of data to `Ratings`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from penchant.data.ratings import Kind, Ratings
-from penchant.data.vocabulary import Vocabulary
-from penchant.errors import InputError
+from penchant.data import arrays
+from penchant.data.columns import Wanted
+from penchant.data.options import Blank, Column, FileOptions, Layout, check_choice, check_options
+from penchant.data.ratings import Kind, Ratings, Report
+from penchant.data.values import judge
+from penchant.errors import InputError, SettingError
 
 
-def read(data: Any, *, kind: Kind | None = None, layout: Any = None, blank: Any = None) -> Ratings:
-    """Read ratings or counts."""
+def read(
+    data: Any,
+    *,
+    user: Column | None = None,
+    item: Column | None = None,
+    rating: Column | Literal[False] | None = None,
+    time: Column | Literal[False] | None = None,
+    kind: Kind | None = None,
+    layout: Layout | None = None,
+    blank: Blank = None,
+    day_first: bool | None = None,
+    **options: Unpack[FileOptions],
+) -> Ratings:
+    """Read ratings or counts. The result's `report` says what was decided.
+
+    Args:
+        data: A path ("-" is standard input), an open file, a dataframe, a SciPy sparse matrix,
+            a 2-D array with NaN for blanks, a list of rows, `Ratings`, or a tuple of columns:
+            users, items, and optionally values and times.
+        user: The column of users, by name or by number from 1. Likewise `item`.
+        rating: The column of values, or False for none.
+        time: The column of times, or False for none.
+        kind: "ratings" or "counts".
+        layout: "long" has a row for each observation, and "wide" a row for each user.
+        blank: Numbers or words that stand for no value, besides blanks, NaN and n/a.
+        day_first: Whether 01/02/2025 is in February.
+        options: `encoding`, `separator`, `decimal`, `skip`, `header` and `sheet`.
+    """
+    check_choice("kind", kind, ["ratings", "counts"])
+    check_choice("layout", layout, ["long", "wide"])
+    check_options(options)
+    wanted = Wanted(user, item, rating, time)
     if isinstance(data, Ratings):
-        return replace(data, kind=kind or data.kind)
-    if hasattr(data, "columns"):
-        data = tuple(data[name] for name in list(data.columns)[:3])
-    if isinstance(data, tuple):
-        (users, rows), (items, columns) = map(Vocabulary.encode, data[:2])
-        values = data[2]
-    else:
-        if hasattr(data, "tocoo"):
-            cells = data.tocoo()
-            rows, columns, values = cells.row, cells.col, cells.data
-        else:
-            data = np.asarray(data, float)
-            rows, columns = np.nonzero(~np.isnan(data) & (data != blank))  # type: ignore[assignment]
-            values = data[rows, columns]
-        users, items = map(Vocabulary.range, data.shape)
-        rows, columns = rows.astype(np.int32), columns.astype(np.int32)
-    values = np.require(values, np.float32, ["C", "W"])
-    if not len(values) or not np.isfinite(values).all():
-        raise InputError("The data has no rows, or values that are not finite.")
-    return Ratings.from_cells(users, items, rows, columns, values, kind or "ratings")
+        if wanted != Wanted() or blank is not None:
+            raise SettingError(
+                "These Ratings are already read. Give the options to the first read."
+            )
+        return _as_kind(data, kind)
+    if hasattr(type(data), "tocoo"):
+        return arrays.from_sparse(data, kind, blank)
+    if isinstance(data, tuple) and len(data) <= 4 and layout != "wide":
+        if len(data) < 2:
+            raise InputError("A tuple must hold columns: users, items, and optionally values.")
+        values = arrays.as_numbers(data[2]) if len(data) == 3 else None
+        if wanted == Wanted() and (len(data) == 2 or (values is not None and values.ndim == 1)):
+            return arrays.from_columns(data[:2], values, kind, blank)
+        data = dict(zip(("user", "item", "rating", "time"), data, strict=False))
+    elif isinstance(data, np.ndarray | list | tuple) and layout != "long" and wanted == Wanted():
+        matrix = arrays.as_numbers(data)
+        if matrix is not None and not _is_triples(data, layout):
+            return _from_array(matrix, kind, layout, blank)
+    return _from_source(data, wanted, kind, layout, blank, day_first, options)
+
+
+def _is_triples(data: Any, layout: Layout | None) -> bool:
+    """A list of tuples is a list of records, where a list of lists may be a matrix."""
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    return layout is None and isinstance(first, tuple) and len(first) <= 3
+
+
+def _from_array(matrix: Any, kind: Kind | None, layout: Layout | None, blank: Blank) -> Ratings:
+    if matrix.size == 0:
+        raise InputError("The data has no rows.")
+    if matrix.ndim != 2:
+        raise InputError(f"An array must have two dimensions; this one has shape {matrix.shape}.")
+    if layout is None and arrays.looks_long(matrix, blank):
+        raise InputError(
+            f"The rows of this {matrix.shape[0]:,} by {matrix.shape[1]} array could be (user, "
+            "item, value) or one user each. Say which with layout='long' or layout='wide'."
+        )
+    return arrays.from_dense(matrix, kind, blank)
+
+
+def _from_source(
+    data: Any,
+    wanted: Wanted,
+    kind: Kind | None,
+    layout: Layout | None,
+    blank: Blank,
+    day_first: bool | None,
+    options: FileOptions,
+) -> Ratings:
+    # These import Polars, which arrays do without.
+    from penchant.data import long, sources, wide
+    from penchant.data.dialect import Expected
+    from penchant.data.table import Table
+
+    with sources.open_source(data, options, Expected(wanted.names())) as table:
+        if not isinstance(table, Table):
+            return read(table, kind=kind, layout=layout or "wide", blank=blank)
+        if table.head.is_empty():
+            raise InputError(f"{table.source} has no rows.")
+        if (layout or wide.choose_layout(table, wanted, blank)) == "wide":
+            return wide.read_wide(table, wanted, kind, blank)
+        return long.read_long(table, wanted, kind, blank, day_first)
+
+
+def _as_kind(ratings: Ratings, kind: Kind | None) -> Ratings:
+    if kind is None or kind == ratings.kind:
+        return ratings
+    why = judge(ratings.by_user.values, "The data", kind)[2]
+    changed = replace(ratings, kind=kind)
+    kept = [line for line in ratings.report[1:] if not line.startswith("The values are")]
+    return replace(changed, report=Report([changed.summary(), *kept, why]))

@@ -1,0 +1,188 @@
+"""Text files, read a block at a time so that memory does not grow with the text."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from penchant import limits
+from penchant.data import formulas
+from penchant.data.dialect import STAND_IN, Expected, choose_separator, find_frame, sample_lines
+from penchant.data.options import FileOptions
+from penchant.data.ratings import counted
+from penchant.data.table import LINE, Dialect, Table, quoted
+from penchant.errors import InputError, LimitError
+
+BLOCK = 1 << 23  # characters
+_SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
+
+
+def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
+    """Pieces of the text, each of whole lines that end in LF."""
+    size = 0
+    remedy = "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
+    try:
+        while text := stream.read(BLOCK):
+            text += stream.readline(limits.LINE_LENGTH + 1)
+            if len(text) - text.rfind("\n", 0, -1) - 2 > limits.LINE_LENGTH:
+                raise LimitError(f"{source} has a line over {limits.LINE_LENGTH:,} characters.")
+            size += len(text)
+            limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
+            if "\0" in text:
+                raise InputError(f"{source} is not {stream.encoding} text. {remedy}")
+            yield text if text.endswith("\n") else text + "\n"
+    except UnicodeError as error:
+        start = getattr(error, "start", 0)
+        near = bytes(getattr(error, "object", b"")[max(0, start - 20) : start + 20])
+        raise InputError(
+            f"{source} is not {stream.encoding} text, near {near!r}. {remedy}"
+        ) from None
+
+
+def read_delimited(
+    texts: Iterator[str], source: str, dialect: Dialect, options: FileOptions, expected: Expected
+) -> Table:
+    """The table in blocks of delimited text."""
+    skip = options.get("skip") or 0
+    text = next(texts, "").split("\n", min(skip, BLOCK))[-1]
+    separator = choose_separator(text, options.get("separator"), expected)
+    frame = find_frame(sample_lines(text, separator), source, options, expected)
+    limits.check_limit(f"The number of columns in {source}", frame.width, limits.COLUMNS)
+    dialect.separator, header = separator, frame.header
+    if header and not expected.verbatim:
+        header = formulas.unescape(pl.Series(header)).to_list()
+    notes = [f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."]
+    notes = notes * (separator != STAND_IN) + frame.notes
+    parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
+    batches = parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes)
+    return Table(source, header, next(batches), lambda _: batches, "line", dialect, notes)
+
+
+def is_blank(columns: pl.Expr) -> pl.Expr:
+    """Whether text cells are empty, or only spaces."""
+    return columns.str.strip_chars().fill_null("") == ""
+
+
+class _Parser:
+    """Turns successive blocks into batches of text cells."""
+
+    def __init__(self, source: str, separator: str, width: int, line: int, verbatim: bool) -> None:
+        self._source, self._separator, self._width = source, separator, width
+        self._line, self._verbatim = line, verbatim
+        self._mark = STAND_IN if separator == "::" else separator
+        self._keys = [str(column) for column in range(width)]
+
+    def batches(self, texts: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
+        unfinished, skipped = "", 0
+        for block in texts:
+            text, unfinished = self._with_plain_quotes(self._with_one_mark(unfinished + block))
+            rows = self._parse(text)
+            batch = self._without_blank_rows(rows, text)
+            skipped += len(rows) - len(batch)
+            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < BLOCK // 2):
+                break
+            yield batch
+        if unfinished:
+            raise self._unclosed(self._line, unfinished)
+        notes += [f"Skipped {counted(skipped, 'empty row')}."] * (skipped > 0)
+
+    def _with_one_mark(self, text: str) -> str:
+        """The text with one character between cells."""
+        if self._separator == "::":
+            return text.replace("::", STAND_IN)
+        if self._separator != " ":
+            return text
+        codes = np.frombuffer(f"\n{text}".replace("\t", " ").encode(), np.uint8)
+        needless = (codes[1:] == ord(" ")) & ((codes[:-1] == ord(" ")) | (codes[:-1] == ord("\n")))
+        if '"' in text:
+            needless &= ~np.logical_xor.accumulate(codes[1:] == ord('"'))
+        return str(codes[1:][~needless].tobytes(), "utf-8")
+
+    def _with_plain_quotes(self, text: str) -> tuple[str, str]:
+        """The text with quotes as Polars needs them, and any last row that is still in quotes.
+
+        People leave spaces around quoted cells, and inch marks and nicknames in unquoted ones.
+        """
+        if '"' not in text:
+            return text, ""
+        mark, enclosed = f"\\x{ord(self._mark):02x}", '"(?:[^"]|"")*"'
+        cell = f'(?:{enclosed}|[^"\\n{mark}]*)'
+        plain = pl.Series([text]).str.extract(f"^(?:{cell}(?:{mark}{cell})*\\n)*", 0)[0]
+        spaces = "" if self._mark == " " else " *+"
+        odd_cell = re.compile(
+            f'(?<![^\\n{mark}])(?:{spaces}("(?:[^"]++|"")*+(?:"|\\Z)){spaces}(?![^\\n{mark}])'
+            f'|[^"\\n{mark}]*+"[^\\n{mark}]*+)'
+        )
+        pieces, done, row = [plain], len(plain), (1, len(plain), len(plain))
+        for match in odd_cell.finditer(text, done):
+            if (end := text.rfind("\n", done, match.start())) >= 0:
+                row = (len(pieces), done, end + 1)
+            if match.end() == len(text):
+                return "".join([*pieces[: row[0]], text[row[1] : row[2]]]), text[row[2] :]
+            if not match[1] and match[0].lstrip().startswith('"') and match[0].count('"') % 2:
+                raise self._unclosed(self._line + text.count("\n", 0, match.start()), match[0])
+            pieces += [
+                text[done : match.start()],
+                match[1] or '"' + match[0].replace('"', '""') + '"',
+            ]
+            done = match.end()
+        return "".join([*pieces, text[done:]]), ""
+
+    def _parse(self, text: str) -> pl.DataFrame:
+        if self._width > 20:  # a cell takes 16 bytes even where a short row leaves it out
+            cells = text.count("\n") * self._width
+            limits.check_memory(f"Reading {self._source}", 32 * cells, "Save it as a long table.")
+        spare = text[: text.find("\n")].count(self._mark) >= self._width
+        try:
+            rows = self._read(text, spare)
+        except pl.exceptions.ComputeError:
+            rows = self._read(text, spare=True)
+        lines = pl.int_range(self._line, self._line + pl.len())
+        height = text.count("\n") if '"' in text else len(rows)
+        if height > len(rows):
+            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            lines += breaks.cum_sum() - breaks
+        self._line += height
+        rows = rows.with_columns(lines.alias(LINE))
+        if "spare" in rows.columns and len(long := rows.filter(~is_blank(pl.col("spare")))):
+            raise InputError(
+                f"{self._source}, line {long[LINE][0]}: {quoted(long['spare'][0])} lies beyond the "
+                f"table's {counted(self._width, 'column')}. Put quotes around cells that hold the "
+                "separator, or set separator= (--separator) or skip= (--skip)."
+            )
+        cells_as_read = pl.col(self._keys)
+        if self._separator == "::" and '"' in text:
+            cells_as_read = cells_as_read.str.replace_all(STAND_IN, "::", literal=True)
+        if not self._verbatim and "'" in text and formulas.any_escaped(text):
+            cells_as_read = formulas.unescape(cells_as_read)
+        return rows.select(LINE, cells_as_read)
+
+    def _read(self, text: str, spare: bool) -> pl.DataFrame:
+        keys = self._keys + ["spare"] * spare
+        return pl.read_csv(
+            # A header of our own sets the width, and keeps text from passing for a packed file.
+            (self._mark.join(['"x"'] * len(keys)) + "\n" + text).encode(),
+            has_header=False,
+            separator=self._mark,
+            schema=dict.fromkeys(keys, pl.String),
+            truncate_ragged_lines=spare,
+        )[1:]
+
+    def _without_blank_rows(self, rows: pl.DataFrame, text: str) -> pl.DataFrame:
+        maybe = rows["0"].has_nulls() or " " in text or '"' in text or "\t" in text
+        if not (maybe and rows.select(is_blank(pl.col("0")).any()).item()):
+            return rows
+        keep = ~pl.all_horizontal(is_blank(pl.col(self._keys)))
+        if self._verbatim:
+            marked = pl.Series([self._mark in line for line in text.split("\n")])
+            keep |= marked.gather(rows[LINE] - rows[LINE][0])
+        return rows.filter(keep)
+
+    def _unclosed(self, line: int, text: str) -> InputError:
+        return InputError(
+            f"{self._source}, line {line}: a quote in {quoted(text)} is never closed. Close it, "
+            "and double any quote inside a quoted cell."
+        )
