@@ -194,9 +194,9 @@ def _matrix(features: list[_Feature], length: int) -> Floats:
 
 
 def _text(cells: pl.Series) -> pl.Series:
-    if cells.dtype in (pl.List, pl.Array):
+    if cells.dtype.base_type() in (pl.List, pl.Array):
         cells = cells.cast(pl.List(pl.String)).list.join("|")
-    elif cells.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
+    elif cells.dtype.base_type() in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
         cells = pl.Series([None if cell is None else str(cell) for cell in cells])
     return cells.cast(pl.String).str.strip_chars()
 

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -57,8 +58,18 @@ def read_delimited(
     notes = [f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."]
     notes = notes * (separator != STAND_IN) + frame.notes
     parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
-    batches = parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes)
+    batches = _one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
     return Table(source, header, next(batches), lambda _: batches, "line", dialect, notes)
+
+
+def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """From the second batch on, parse the next while the caller works on this one."""
+    yield next(batches)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def is_blank(columns: pl.Expr) -> pl.Expr:
@@ -95,10 +106,12 @@ class _Parser:
             return text.replace("::", STAND_IN)
         if self._separator != " ":
             return text
-        codes = np.frombuffer(f"\n{text}".replace("\t", " ").encode(), np.uint8)
-        needless = (codes[1:] == ord(" ")) & ((codes[:-1] == ord(" ")) | (codes[:-1] == ord("\n")))
+        codes = np.frombuffer(f"\n{text}".encode(), np.uint8).copy()
+        gaps = (codes == ord(" ")) | (codes == ord("\t"))
         if '"' in text:
-            needless &= ~np.logical_xor.accumulate(codes[1:] == ord('"'))
+            gaps &= ~np.logical_xor.accumulate(codes == ord('"'))
+        codes[gaps] = ord(" ")
+        needless = gaps[1:] & (gaps[:-1] | (codes[:-1] == ord("\n")))
         return str(codes[1:][~needless].tobytes(), "utf-8")
 
     def _with_plain_quotes(self, text: str) -> tuple[str, str]:

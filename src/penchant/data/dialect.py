@@ -78,8 +78,9 @@ def choose_separator(text: str, given: str | None, expected: Expected) -> str:
             continue
         if separator == " " and scores and not _is_regular(rows):
             continue
+        named *= separator != " " or not any(score[0] for score in scores.values())
         scores[separator] = (
-            named > 1 and separator != " ",
+            named > 1,
             sum(numbers),
             separator != " ",
             len(split),
@@ -191,6 +192,10 @@ def _is_header(first: list[str], below: list[list[str]], source: str, expected: 
         return True
     if len(first) > 3 and is_unnamed(first[0]) and all(first[1:]) and len(columns[0]) == len(below):
         return True  # the corner of a wide table, whose items may be numbers
+    if is_unnamed(first[0]) and len(first) > 1 and columns[0] == list(map(str, range(len(below)))):
+        return bool(below)  # above the index that pandas writes
+    if expected.listing and len(first) == 1:
+        return bool(known)
     votes = [_vote(cell, cells) for cell, cells in zip(first, columns, strict=True)]
     return sum(votes) + len(known) + expected.headed > 0
 

@@ -81,6 +81,7 @@ def _from_pandas(frame: Any) -> Table:
         names = [name or "" for name in index.names] + names
         columns = [index.get_level_values(level) for level in range(index.nlevels)] + columns
     table = _from_columns(columns, list(map(str, names)))
+    table.pivoted = frame.columns.name is not None
     table.row_labels = _series(index) if plain else None
     return table
 

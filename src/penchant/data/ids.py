@@ -14,7 +14,7 @@ import numpy as np
 
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import Integers
+from penchant.kernels.ids import Integers, encode
 
 Id: TypeAlias = int | str
 
@@ -132,16 +132,13 @@ def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
 def _condense_series(series: Any) -> tuple[list[Id], Indices]:
     import polars as pl
 
-    if series.dtype not in (pl.String, pl.Categorical, pl.Enum) or series.has_nulls():
+    if series.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum) or series.has_nulls():
         return _tally(series.to_list())
     if series.dtype == pl.String:
         categories = pl.Categorical(pl.Categories.random())
         series = series.to_frame().lazy().select(pl.first().cast(categories)).collect().to_series()
-    distinct = series.unique()
-    numbers = distinct.to_physical().to_numpy()
-    places = np.zeros(int(numbers.max()) + 1, np.int32)
-    places[numbers] = np.arange(len(numbers))
-    codes = places[series.to_physical().to_numpy()]
+    numbers, codes = encode(series.to_physical().cast(pl.Int32).to_numpy())
+    distinct = pl.Series(numbers).cast(series.to_physical().dtype).cat.to(series.dtype)
     return _canonical_all(distinct.to_list(), codes), codes
 
 

@@ -89,6 +89,7 @@ class IdColumn:
     def __init__(self, table: Table, column: int) -> None:
         self._table, self._column = table, column
         self._categories = pl.Categorical(pl.Categories.random())
+        self._integers = table.sample(column).dtype == pl.String  # until a cell shows otherwise
         self._pieces: list[pl.Series] = []
         self._lines: list[tuple[int, pl.Series | None]] = []
 
@@ -100,12 +101,23 @@ class IdColumn:
     def add(self, batch: pl.DataFrame) -> None:
         """Keep a batch's ids."""
         cells, lines = batch[str(self._column)], batch[LINE]
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-            text = pl.first().cast(pl.String).cast(self._categories)
-            cells = cells.to_frame().lazy().select(text).collect().to_series()
+        if cells.dtype.base_type() in (pl.String, pl.Categorical, pl.Enum):
+            cells = self._as_integers(cells) if self._integers else self._as_categories(cells)
         if len(cells):
             self._pieces.append(cells)
             self._lines.append((lines[0], None if lines[-1] - lines[0] < len(lines) else lines))
+
+    def _as_integers(self, cells: pl.Series) -> pl.Series:
+        numbers = cells.cast(pl.Int32, strict=False)
+        # Of the spellings that cast, only 0 and those with a sign or a leading zero sort below "1".
+        if not numbers.has_nulls() and (cells.filter(cells < "1") == "0").all():
+            return numbers
+        self._integers, self._pieces = False, list(map(self._as_categories, self._pieces))
+        return self._as_categories(cells)
+
+    def _as_categories(self, cells: pl.Series) -> pl.Series:
+        text = pl.first().cast(pl.String).cast(self._categories)
+        return cells.to_frame().lazy().select(text).collect().to_series()
 
     def encode(self) -> tuple[Vocabulary, Indices]:
         """The ids, and each row's index."""

@@ -65,14 +65,14 @@ class Numbers:
         )
 
     def _convert(self, cells: pl.Series, strict: bool) -> tuple[Doubles | Floats, Mask]:
-        if cells.dtype in (pl.Categorical, pl.Enum):
+        if cells.dtype.base_type() in (pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)
         stray = np.zeros(len(cells), np.bool_)
         if cells.dtype == pl.String:
             parsed = cells.cast(pl.Float64, strict=False)
             if parsed.null_count() > cells.null_count() or self._doubts_dots(cells):
                 parsed, stray = self._parse(cells, strict)
-        elif cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        elif cells.dtype.is_numeric() or cells.dtype.base_type() in (pl.Boolean, pl.Null):
             parsed = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
         else:
             return np.full(len(cells), np.nan), cells.is_not_null().to_numpy(writable=True)

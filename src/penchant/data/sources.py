@@ -127,7 +127,7 @@ class _Rejoined(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        piece = self._start.read(len(buffer)) or self._stream.read(len(buffer))
+        piece = self._start.read(len(buffer)) or self._stream.read(min(len(buffer), 1 << 18))
         buffer[: len(piece)] = piece
         return len(piece)
 
@@ -141,7 +141,7 @@ def _from_stream(
     packed: bool = False,
 ) -> Table | Any:
     start = file.read(16)
-    stream = io.BufferedReader(_Rejoined(start, file), 1 << 20)
+    stream: Any = io.BufferedReader(_Rejoined(start, file), 1 << 20)
     for magic, unpack in _PACKED.items():
         if start.startswith(magic) and not packed:
             return _from_stream(
@@ -219,7 +219,7 @@ def _from_json_lines(first: str, blocks: Iterator[str], source: str) -> Table:
     found = pl.scan_ndjson(first.encode(), infer_schema_length=None).collect_schema()
     # As text, a column may hold integers in one block and words or fractions in the next.
     schema = {
-        name: dtype if dtype in (pl.List, pl.Boolean) else pl.String
+        name: dtype if dtype.base_type() in (pl.List, pl.Boolean) else pl.String
         for name, dtype in found.items()
     }
 

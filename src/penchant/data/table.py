@@ -42,6 +42,8 @@ class Table:
     unit: str = "row"
     dialect: Dialect = field(default_factory=Dialect)
     notes: list[str] = field(default_factory=list)
+    pivoted: bool = False
+    """Whether pandas says that the column names are the values of some variable."""
     row_labels: pl.Series | None = None
     """A pandas index of unnamed integers: it labels the rows only if no column does."""
 

@@ -27,7 +27,7 @@ _DATE_LIKE += r"|\p{L}{3,9} \d\d?,? \d{4})(\D|$)"
 def is_dates(cells: pl.Series) -> bool:
     """Whether these cells are mostly dates."""
     if cells.dtype != pl.String:
-        return cells.dtype in (pl.Date, pl.Datetime)
+        return cells.dtype.base_type() in (pl.Date, pl.Datetime)
     dated = cells.head(1000).drop_nulls().str.contains(_DATE_LIKE)
     return bool(2 * dated.sum() > len(dated))
 
@@ -56,12 +56,12 @@ def compact(cells: pl.Series) -> pl.Series:
 
 def read_times(cells: pl.Series, place: str, day_first: bool | None) -> Offsets:
     """Whole numbers as they are; dates, and fractions of seconds, as microseconds."""
-    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if cells.dtype.base_type() in (pl.String, pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
         times = read_dates(cells, place, day_first) if is_dates(cells) else _numbers(_floats(cells))
     elif cells.dtype.is_float() or cells.dtype.is_decimal():
         times = _numbers(_floats(cells))
-    elif cells.dtype.is_integer() or cells.dtype in (pl.Duration, pl.Time):
+    elif cells.dtype.is_integer() or cells.dtype.base_type() in (pl.Duration, pl.Time):
         times = cells.cast(pl.Int64, strict=False)
     else:
         times = read_dates(cells, place, day_first)
@@ -76,7 +76,7 @@ def read_times(cells: pl.Series, place: str, day_first: bool | None) -> Offsets:
 
 def read_dates(cells: pl.Series, place: str, day_first: bool | None) -> pl.Series:
     """Microseconds since 1970, or null where a cell is not a date."""
-    if cells.dtype in (pl.Date, pl.Datetime):
+    if cells.dtype.base_type() in (pl.Date, pl.Datetime):
         return cells.dt.epoch("us")
     if cells.dtype != pl.String:
         return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)

@@ -21,6 +21,8 @@ _JUDGED = 30  # columns
 def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
     """Long or wide, or an error where the table is both."""
     names, numbers = table.names, Numbers(table, blank)
+    if table.pivoted and wanted == Wanted(user=wanted.user):
+        return "wide"
     named = any(role_of(name) in ("item", "rating", "count") for name in names[1:])
     if named or wanted != Wanted(user=wanted.user) or len(names) < 3:
         return "long"
@@ -30,7 +32,9 @@ def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
     values = np.column_stack([numbers.loosely(cells) for cells in samples])
     text_labels = not numbers.is_numeric(samples[0])
     if len(names) == 3:
-        return "wide" if table.header and is_unnamed(names[0]) and text_labels else "long"
+        numbered = all(map(str.isdigit, names[1:])) and names != ["0", "1", "2"]
+        cornered = table.header and is_unnamed(names[0]) and text_labels
+        return "wide" if numbered or cornered else "long"
     distinct = table.sample(0).n_unique() / len(table.head)
     gaps = np.isnan(values[:, 1]).any() or np.any(values[:, 1] % 1 > 0)  # so these are not ids
     labelled = text_labels or bool(table.header and names_an_id(names[0]))
@@ -107,9 +111,13 @@ def _alike(values: Doubles) -> bool:
 
 def _has_labels(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bool:
     first = rows["0"]
+    if table.pivoted and table.row_labels is None:
+        return True
     if not numbers.is_numeric(first) or (table.header and names_an_id(table.names[0])):
         return True
     values = numbers.loosely(first)
+    if table.pivoted and table.row_labels is not None:
+        return False
     if table.header is None or not np.all(values % 1 == 0) or first.n_unique() < len(first):
         return False
     others = [numbers.loosely(rows[str(at)]) for at in range(1, min(len(table.names), _JUDGED))]
