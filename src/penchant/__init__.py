@@ -1,1 +1,68 @@
-"""Factorize a sparse table of ratings: predict, recommend and fill in."""
+"""Factorize a sparse table of ratings: predict the missing ones, recommend items, fill in tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from penchant.errors import PenchantError, PenchantWarning
+
+if TYPE_CHECKING:
+    from penchant.data.ratings import Ratings
+    from penchant.data.reading import read
+    from penchant.data.splits import split
+    from penchant.fitting import fit
+    from penchant.model.model import Model, load
+    from penchant.notebook import MF
+    from penchant.solvers.als import ALS
+    from penchant.solvers.bayesian import Bayesian
+    from penchant.solvers.coordinate import CoordinateDescent
+    from penchant.solvers.implicit import ImplicitALS
+    from penchant.solvers.sgd import SGD
+
+__version__ = "0.1.0"
+__all__ = [
+    "ALS",
+    "MF",
+    "SGD",
+    "Bayesian",
+    "CoordinateDescent",
+    "ImplicitALS",
+    "Model",
+    "PenchantError",
+    "PenchantWarning",
+    "Ratings",
+    "fit",
+    "load",
+    "read",
+    "split",
+]
+
+# Names load on first use, so that `penchant --help` waits for neither Numba nor Polars.
+_HOMES = {
+    "ALS": "solvers.als",
+    "Bayesian": "solvers.bayesian",
+    "CoordinateDescent": "solvers.coordinate",
+    "ImplicitALS": "solvers.implicit",
+    "MF": "notebook",
+    "Model": "model.model",
+    "Ratings": "data.ratings",
+    "SGD": "solvers.sgd",
+    "fit": "fitting",
+    "load": "model.model",
+    "read": "data.reading",
+    "split": "data.splits",
+}
+_SUBMODULES = "datasets", "plots", "sklearn"
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"penchant.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'penchant' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"penchant.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

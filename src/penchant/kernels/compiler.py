@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,11 +42,20 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def inline(function: Function) -> Function:
-    """Compile a helper into each kernel that calls it."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    """Compile a helper into each of its callers."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by the LLVM instructions that it becomes."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
 
 
 @cache

@@ -6,12 +6,14 @@ matrix in registers. LLVM splits both into what the processor has: AVX-512, AVX2
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from penchant.kernels.compiler import primitive
 
 Vector: TypeAlias = Any
 Tile: TypeAlias = Any
@@ -19,7 +21,7 @@ Tile: TypeAlias = Any
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _AVX512 = "+avx512f" in _FEATURES
 # Tiles are sized to fill half of the registers, which is enough to hide an addition's latency.
-TILE_AREA = 256 if _AVX512 else 64
+TILE_HEIGHT, TILE_WIDTH = (8, 32) if _AVX512 else (4, 16)
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract", "nsz")
@@ -36,10 +38,6 @@ class _VectorType(types.Type):  # type: ignore[misc]
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: _VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)
-
-
-def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, lanes: int = 1) -> Any:
@@ -74,27 +72,21 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> An
     return _splat(builder, context.cast(builder, value, kind, types.float32), lanes)
 
 
-@_primitive
+@primitive
 def zeros(typing: Any, lanes: Any) -> Any:
     """A vector of zeros. `lanes` is a constant."""
     vector = _VectorType(lanes.literal_value)
     return vector(lanes), lambda *_: vector.llvm(None)
 
 
-@_primitive
+@primitive
 def zero_tile(typing: Any, height: Any, lanes: Any) -> Any:
     """A tile of zeros. Both sizes are constants."""
     tile = types.UniTuple(_VectorType(lanes.literal_value), height.literal_value)
     return tile(height, lanes), lambda context, *_: context.get_constant_null(tile)
 
 
-@_primitive
-def lane_count(typing: Any, vector: Any) -> Any:
-    """The number of floats in a vector."""
-    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
-
-
-@_primitive
+@primitive
 def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
     """The floats from `array[index]` on: as many as the constant or the vector `like` says."""
     vector = like if isinstance(like, _VectorType) else _VectorType(like.literal_value)
@@ -105,7 +97,7 @@ def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
     return vector(array, index, like), generate
 
 
-@_primitive
+@primitive
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector from `array[index]` on."""
 
@@ -115,7 +107,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), generate
 
 
-@_primitive
+@primitive
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start bringing `array[index]` into the cache. Any index is safe."""
 
@@ -130,7 +122,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
-@_primitive
+@primitive
 def total(typing: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
 
@@ -145,7 +137,7 @@ def total(typing: Any, vector: Any) -> Any:
     return types.float32(vector), generate
 
 
-@_primitive
+@primitive
 def at_least(typing: Any, vector: Any, floor: Any) -> Any:
     """Raise each lane to a floor. NaN stays NaN."""
 
@@ -156,7 +148,7 @@ def at_least(typing: Any, vector: Any, floor: Any) -> Any:
     return vector(vector, floor), generate
 
 
-@_primitive
+@primitive
 def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
     """An integer with one bit set for each lane at or above the threshold."""
 
@@ -170,7 +162,15 @@ def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
     return types.int64(vector, threshold), generate
 
 
-@_primitive
+@primitive
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a non-zero integer."""
+    return types.uint64(bits), lambda _, builder, __, values: builder.cttz(
+        values[0], cgutils.true_bit
+    )
+
+
+@primitive
 def add_outer(typing: Any, array: Any, index: Any, axis: Any, vector: Any, tile: Any) -> Any:
     """The tile plus an outer product: the numbers from `array[index]` on along `axis`, by a vector."""
 
@@ -193,7 +193,7 @@ def add_outer(typing: Any, array: Any, index: Any, axis: Any, vector: Any, tile:
 def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
     """Let an operator join two vectors, or a vector and a number."""
 
-    @_primitive
+    @primitive
     def apply(typing: Any, left: Any, right: Any) -> Any:
         vector = left if isinstance(left, _VectorType) else right
 

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from penchant.kernels import threads
-from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.compiler import kernel
+from penchant.kernels.rowwise import add_scaled, fetch
 from penchant.kernels.simd import prefetch
 
 _CELL_COST = 60  # moving one cell takes about as long as this many multiply-adds
@@ -37,6 +38,11 @@ class Rows:
         """
         by_column = group(columns, shape[1], rows, values)
         return cls(*by_column, shape[0]).transposed()
+
+    @classmethod
+    def empty(cls, height: int, width: int) -> Self:
+        """A matrix with no cells."""
+        return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, "f"), width)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -84,6 +90,43 @@ class Rows:
         starts = np.concatenate([[0], np.cumsum(counts)])
         cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
         return type(self)(starts, self.columns[cells], self.values[cells], self.width)
+
+    def search(self, rows: Indices, columns: Indices) -> tuple[Offsets, Mask]:
+        """Where each cell is or would go, and whether it is there. Rows must be in range."""
+        places, found = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+        threads.each(
+            lambda at: _search(
+                self.starts, self.columns, rows[at], columns[at], places[at], found[at]
+            ),
+            threads.ranges(len(rows), 10 * _CELL_COST),
+        )
+        return places, found
+
+    def merged(self, news: Self, add: bool) -> tuple[Self, Offsets]:
+        """These cells and others, which add to or replace those at the same place.
+
+        Also gives where among these cells the others were inserted. Sums stop at float32's limit.
+        """
+        places, found = self.search(news.row_of_cells(), news.columns)
+        fresh = places[~found]
+        values = np.insert(self.values, fresh, news.values[~found])
+        changed = places[found] + np.cumsum(~found)[found]
+        sums = news.values[found] + (values[changed].astype(np.float64) if add else 0)
+        values[changed] = np.minimum(sums, np.finfo(np.float32).max)
+        columns = np.insert(self.columns, fresh, news.columns[~found])
+        return type(self)(
+            self.starts + news.where(~found).starts, columns, values, self.width
+        ), fresh
+
+    def sums(self, dense: Floats) -> Floats:
+        """For each row, the sum of an aligned matrix's rows at its columns. Values play no part."""
+        product = aligned(len(self), dense.shape[1])
+        cells = self.columns, dense
+        threads.each(
+            lambda part: _sums(self.starts[part.start : part.stop + 1], *cells, product[part]),
+            threads.row_ranges(self.starts, 8 * dense.shape[1], dense.shape[1]),
+        )
+        return product
 
 
 def group(
@@ -150,3 +193,25 @@ def _scatter(
         cursor[keys[cell]] = place + 1
         sorted_labels[place] = labels[cell]
         sorted_values[place] = values[cell]
+
+
+@kernel
+def _sums(starts: Offsets, columns: Indices, dense: Floats, out: Floats) -> None:
+    width = dense.shape[1]
+    for row in range(len(out)):
+        for cell in range(starts[row], starts[row + 1]):
+            fetch(dense, columns[min(cell + _AHEAD, len(columns) - 1)], width)
+            add_scaled(out, row, np.float32(1), dense, columns[cell], width)
+
+
+@kernel
+def _search(
+    starts: Offsets, held: Indices, rows: Indices, columns: Indices, places: Offsets, found: Mask
+) -> None:
+    for cell in range(len(rows)):
+        low, stop = starts[rows[cell]], starts[rows[cell] + 1]
+        high = stop
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if held[middle] < columns[cell] else (low, middle)
+        places[cell], found[cell] = low, low < stop and held[low] == columns[cell]

@@ -1,0 +1,5 @@
+"""Data to try penchant on."""
+
+from penchant.datasets.synthetic import low_rank
+
+__all__ = ["low_rank"]

@@ -1,0 +1,45 @@
+"""One pass of coordinate descent: the best value of one factor, for every row of one side."""
+
+import numpy as np
+
+from penchant.kernels.arrays import Doubles, Floats, Offsets
+from penchant.kernels.compiler import kernel
+
+# The columns of a side's `(rows, 4)` table. One cache line serves a cell's three look-ups.
+LAST, OLD, NEW = 0, 1, 2
+
+
+@kernel
+def refit_factor(
+    starts: Offsets,
+    columns: np.ndarray,
+    residuals: Floats,
+    first: int,
+    stop: int,
+    own: Floats,
+    other: Floats,
+    ridge: Doubles,
+    floor: float,
+) -> float:
+    """Write `own[:, NEW]` for rows `first` to `stop`, and give their sum of squared errors.
+
+    The same pass takes the last factor out of the residuals and puts this factor's old value back,
+    which halves the memory traffic. A row of `n` cells has the penalty `ridge[0] + n * ridge[1]`;
+    with an infinite penalty, it keeps its old value. `columns` is unsigned.
+    """
+    errors = 0.0
+    for row in range(first, stop):
+        last, old = own[row, LAST], own[row, OLD]
+        pull = stiffness = squares = np.float32(0)
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = columns[cell]
+            residual = residuals[cell] - last * other[column, LAST] + old * other[column, OLD]
+            residuals[cell] = residual
+            pull += residual * other[column, NEW]
+            stiffness += other[column, NEW] * other[column, NEW]
+            squares += residual * residual
+        penalty = ridge[0] + (starts[row + 1] - starts[row]) * ridge[1]
+        best = old if penalty == np.inf else max(floor, pull / (stiffness + penalty))
+        own[row, NEW] = best
+        errors += squares - 2 * best * pull + best * best * stiffness
+    return errors

@@ -1,0 +1,45 @@
+"""Products of tall matrices: BLAS on chunks of rows, so that the thread count changes nothing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Doubles, Floats, aligned, padded
+
+_ROWS_AT_LEAST = 512  # BLAS repacks the small matrix for every chunk
+
+
+def _chunks(rows: int, cost: int) -> list[slice]:
+    chunks = threads.ranges(-(-rows // _ROWS_AT_LEAST), 2 * _ROWS_AT_LEAST * cost)
+    return [slice(part.start * _ROWS_AT_LEAST, part.stop * _ROWS_AT_LEAST) for part in chunks]
+
+
+def multiply(tall: Floats, small: NDArray[np.floating], out: Floats | None = None) -> Floats:
+    """`tall @ small`, aligned. Missing rows and columns of `small` are zero. `out` may be `tall`."""
+    result = aligned(len(tall), small.shape[1]) if out is None else out
+    whole = np.zeros((tall.shape[1], padded(small.shape[1]) if out is None else out.shape[1]), "f")
+    whole[: small.shape[0], : small.shape[1]] = small
+    threads.each(
+        lambda part: np.matmul(tall[part], whole, result[part]), _chunks(len(tall), whole.size)
+    )
+    return result
+
+
+def cross(left: Floats, right: Floats, weights: Floats | None = None) -> Doubles:
+    """`left.T @ diag(weights) @ right`."""
+    chunks = _chunks(len(left), left.shape[1] * right.shape[1])
+
+    def product(part: slice) -> Floats:
+        if weights is None:
+            return left[part].T @ right[part]
+        if left is right:  # BLAS computes half of a symmetric product
+            scaled = left[part] * np.sqrt(weights[part, None])
+            return scaled.T @ scaled
+        return left[part].T @ (right[part] * weights[part, None])
+
+    total = np.zeros((left.shape[1], right.shape[1]))
+    wave = 4 * threads.count()  # bounds the memory held in partial sums
+    for first in range(0, len(chunks), wave):
+        for partial in threads.each(product, chunks[first : first + wave]):
+            total += partial
+    return total

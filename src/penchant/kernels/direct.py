@@ -1,0 +1,256 @@
+"""The direct half-step: solve each row of one side exactly, given the other side.
+
+For a row with cells `j`, design rows `d_j`, targets `t_j` and weights `w_j`, it minimizes
+
+    sum_j w_j (t_j - x @ d_j)^2 + sum_k ridge_k (x_k - m_k)^2
+
+and can also draw from the Gaussian with that mode. ALS, Gibbs sampling and fold-in all use it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from penchant.kernels.arrays import LINE, Doubles, Floats, Indices, Offsets, aligned
+from penchant.kernels.cholesky import (
+    FIRST,
+    FIRST_HALFWAY,
+    SECOND,
+    SECOND_HALFWAY,
+    VECTORS,
+    add_gram_strip,
+    factor_in_place,
+    substitute_back,
+)
+from penchant.kernels.compiler import helper, kernel
+from penchant.kernels.rowwise import add_scaled, clear, dot, fetch, set_product, set_scaled
+from penchant.kernels.simd import TILE_HEIGHT, prefetch
+from penchant.kernels.sparse import Rows
+from penchant.kernels.streams import fill_normal
+
+_GATHERED = 64  # design rows at a time: with the Gram matrix they stay in the first-level cache
+_AHEAD = 12
+_SHORT = 0.5  # a row with fewer cells than this share of the width is solved in its cells' space
+
+# Rows of `vectors` past those of the solver.
+_RIDGE, _SLACK, _NOISE, _CELL_NOISE = range(VECTORS, VECTORS + 4)
+_ONE = np.float32(1)
+
+
+@dataclass(frozen=True)
+class DirectStep:
+    """What a half-step needs of the other side, and of the prior."""
+
+    design: Floats
+    """One aligned row for each column."""
+    shifts: Floats
+    """(columns, 2): a cell's target is `gain * value` less the first; the second scales its row."""
+    gain: float
+    ridge: Floats
+    """(2, width): a row with `n` cells has the penalty `ridge[0] + n * ridge[1]`."""
+    key: int
+    """The key of the random streams that draws come from."""
+
+    @classmethod
+    def of(
+        cls,
+        design: Floats,
+        shifts: ArrayLike,
+        weights: ArrayLike,
+        gain: float,
+        ridge: Doubles,
+        key: int = 0,
+    ) -> Self:
+        """Pack a shift and a weight for each column, and a ridge without its padding."""
+        packed = np.empty((len(design), 2), np.float32)
+        packed[:, 0], packed[:, 1] = shifts, np.sqrt(weights)
+        whole = np.ones((2, design.shape[1]), np.float32)
+        whole[:, : ridge.shape[1]] = ridge
+        return cls(design, packed, gain, whole, key)
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """The work for one cell and for one row."""
+        width = self.design.shape[1]
+        return width * (width + 48) / 2, width * (width + 48) * 8
+
+    def __call__(
+        self,
+        rows: Rows,
+        first: int,
+        solution: Floats,
+        errors: Floats | None = None,
+        row_scale: Floats | None = None,
+        draw: Floats | None = None,
+    ) -> None:
+        """Solve `rows`, the first of which is row number `first` of its side.
+
+        `solution` holds the prior means on entry. `errors` gets each row's weighted squared error:
+        that of the draw if one is asked for. `row_scale` is the root of each row's weight.
+        """
+        width = self.design.shape[1]
+        none = np.empty(0, np.float32)
+        _solve(
+            *(rows.starts, rows.columns, rows.values),
+            *(self.design, self.shifts, np.float32(self.gain), self.ridge, self.key, first),
+            solution,
+            none if errors is None else errors,
+            solution[:0] if draw is None else draw,
+            none if row_scale is None else row_scale,
+            aligned(max(_GATHERED, width), width),
+            aligned(width, width),
+            aligned(VECTORS + 4, width),
+        )
+
+
+@kernel
+def _solve(
+    starts: Offsets,
+    columns: Indices,
+    values: Floats,
+    design: Floats,
+    shifts: Floats,
+    gain: np.float32,
+    ridge: Floats,
+    key: int,
+    first: int,
+    solution: Floats,
+    errors: Floats,
+    draw: Floats,
+    row_scale: Floats,
+    tile: Floats,
+    gram: Floats,
+    vectors: Floats,
+) -> None:
+    width, drawing = design.shape[1], len(draw) > 0
+    for row in range(len(starts) - 1):
+        start, stop = starts[row], starts[row + 1]
+        count, short = stop - start, stop - start <= _SHORT * width
+        scale = row_scale[row] if len(row_scale) else _ONE
+        for k in range(width):
+            penalty = ridge[0, k] + np.float32(count) * ridge[1, k]
+            vectors[_RIDGE, k], vectors[_SLACK, k] = penalty, _ONE / np.float32(math.sqrt(penalty))
+        if drawing:
+            fill_normal(vectors, _NOISE, width, key, 2 * (first + row), 1.0)
+            if short:
+                fill_normal(vectors, _CELL_NOISE, count, key, 2 * (first + row) + 1, 1.0)
+        cells = columns, values, start, stop, design, shifts, gain, scale
+        if short:
+            _solve_short(*cells, solution, row, tile, gram, vectors)
+        else:
+            _solve_long(*cells, solution, row, tile, gram, vectors)
+        if drawing:
+            set_scaled(draw, row, _ONE, vectors, SECOND, width)
+        if len(errors):
+            squares = 0.0
+            for cell in range(np.uint64(start), np.uint64(stop)):
+                column = np.uint32(columns[cell])
+                target = gain * values[cell] - shifts[column, 0]
+                error = (target - dot(vectors, SECOND, design, column, width)) * shifts[column, 1]
+                squares += error * error
+            errors[row] = squares
+
+
+@helper
+def _solve_long(
+    columns: Indices,
+    values: Floats,
+    start: int,
+    stop: int,
+    design: Floats,
+    shifts: Floats,
+    gain: np.float32,
+    scale: np.float32,
+    solution: Floats,
+    row: int,
+    tile: Floats,
+    gram: Floats,
+    vectors: Floats,
+) -> None:
+    """Solve the normal equations. The draw is left in `vectors[SECOND]`."""
+    width, last = design.shape[1], np.uint64(len(columns) - 1)
+    for k in range(width):
+        clear(gram, k, width)
+        gram[k, k] = vectors[_RIDGE, k]
+    set_product(vectors, FIRST, vectors, _RIDGE, solution, row, width)
+    for base in range(start, stop, _GATHERED):
+        depth = min(_GATHERED, stop - base)
+        for slot in range(depth):
+            cell = np.uint64(base + slot)
+            soon = columns[min(cell + np.uint64(_AHEAD), last)]
+            fetch(design, soon, width)
+            prefetch(shifts, (soon, 0))
+            column = np.uint32(columns[cell])
+            root = scale * shifts[column, 1]
+            target = gain * values[cell] - shifts[column, 0]
+            set_scaled(tile, slot, root, design, column, width)
+            add_scaled(vectors, FIRST, root * root * target, design, column, width)
+        for top in range(0, width, TILE_HEIGHT):
+            add_gram_strip(gram, top, width, _ONE, tile, depth)
+    clear(vectors, SECOND, width)
+    factor_in_place(gram, width, vectors)
+    add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, FIRST_HALFWAY, width)
+    add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, _NOISE, width)
+    substitute_back(gram, width, vectors)
+    set_scaled(solution, row, _ONE, vectors, FIRST, width)
+
+
+@helper
+def _solve_short(
+    columns: Indices,
+    values: Floats,
+    start: int,
+    stop: int,
+    design: Floats,
+    shifts: Floats,
+    gain: np.float32,
+    scale: np.float32,
+    solution: Floats,
+    row: int,
+    tile: Floats,
+    gram: Floats,
+    vectors: Floats,
+) -> None:
+    """Solve one equation a cell, by Woodbury's identity. The draw is left in `vectors[SECOND]`.
+
+    With the design whitened by the prior, the row moves by `D.T @ inv(D @ D.T + I) @ misses`.
+    The draw is the same move, from a draw of the prior towards targets with noise added.
+    """
+    width, count, last = design.shape[1], stop - start, np.uint64(len(columns) - 1)
+    lines = (count + LINE - 1) & -LINE
+    clear(vectors, FIRST, lines)
+    clear(vectors, SECOND, lines)
+    for slot in range(count):
+        cell = np.uint64(start + slot)
+        soon = columns[min(cell + np.uint64(_AHEAD), last)]
+        fetch(design, soon, width)
+        prefetch(shifts, (soon, 0))
+        column = np.uint32(columns[cell])
+        root = scale * shifts[column, 1]
+        target = gain * values[cell] - shifts[column, 0]
+        miss = root * (target - dot(solution, row, design, column, width))
+        set_product(tile, slot, vectors, _SLACK, design, column, width)
+        set_scaled(tile, slot, root, tile, slot, width)
+        vectors[FIRST, slot] = miss
+        vectors[SECOND, slot] = (
+            miss - dot(tile, slot, vectors, _NOISE, width) - vectors[_CELL_NOISE, slot]
+        )
+    for slot in range(count):
+        clear(gram, slot, lines)
+        for other in range(slot, count):
+            gram[slot, other] = dot(tile, slot, tile, other, width)
+        gram[slot, slot] += _ONE
+    factor_in_place(gram, count, vectors)
+    substitute_back(gram, count, vectors)
+    clear(vectors, FIRST_HALFWAY, width)
+    set_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, _NOISE, width)
+    for slot in range(count):
+        add_scaled(vectors, FIRST_HALFWAY, vectors[FIRST, slot], tile, slot, width)
+        add_scaled(vectors, SECOND_HALFWAY, vectors[SECOND, slot], tile, slot, width)
+    set_product(vectors, FIRST, vectors, _SLACK, vectors, FIRST_HALFWAY, width)
+    set_product(vectors, SECOND, vectors, _SLACK, vectors, SECOND_HALFWAY, width)
+    add_scaled(vectors, SECOND, _ONE, solution, row, width)
+    add_scaled(solution, row, _ONE, vectors, FIRST, width)

@@ -1,0 +1,226 @@
+"""Stochastic gradient descent, on any number of threads with the result of one.
+
+Ratings are bucketed into a grid: stripes of users by bands of items. A thread takes a whole stripe,
+whose user rows then stay in its cache, and crosses the bands in order, entering each once the
+stripe before has left it. No two threads ever hold the same row, and each row meets its ratings in
+the same order as on one thread.
+"""
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import LINE, Doubles, Floats, Indices, Offsets
+from penchant.kernels.atomics import acquire, release
+from penchant.kernels.compiler import inline, kernel
+from penchant.kernels.rowwise import dot, fetch
+from penchant.kernels.simd import at_least, load, prefetch, store
+from penchant.kernels.sparse import Rows
+
+# A step waits about 50 cycles for the last step on the same user, so a block takes this many
+# users in turn and the processor overlaps them.
+_INTERLEAVED = 8
+_AHEAD = 16
+_SPINS = 200_000  # before a waiting thread offers its core to others
+_UNROLLED_WIDTHS = (16, 32, 64, 128)  # each compiles anew; one general kernel serves the rest
+import os
+
+_STRIPE = int(os.environ.get("STRIPE", 100000))
+_BANDS = int(os.environ.get("BANDS", 16))
+_MINS = int(os.environ.get("MINS", 16))
+
+
+class Parameters(NamedTuple):
+    """What descent changes. Factors are aligned."""
+
+    user_factors: Floats
+    item_factors: Floats
+    user_bias: Floats
+    item_bias: Floats
+
+
+class Step(NamedTuple):
+    """The sizes of one update."""
+
+    rate: float
+    penalty: float
+    bias_rate: float
+    bias_penalty: float
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Ratings in the order that descent visits them."""
+
+    cells: Indices
+    """One (user, item) pair a row."""
+    values: Floats
+    blocks: Offsets
+    """Band `b` of stripe `s` is the cells from `blocks[s, b]` up to `blocks[s, b + 1]`."""
+
+    @classmethod
+    def bucket(cls, by_user: Rows, item_counts: Offsets, offset: float, scale: float) -> Self:
+        """Lay out `(value - offset) / scale` in blocks of about equal size."""
+        size = len(by_user.values)
+        stripe_count = max(_MINS, size // _STRIPE)
+        band_count = _BANDS
+        stripes = np.searchsorted(by_user.starts, np.linspace(0, size, stripe_count + 1))
+        bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)
+        grid = cls(
+            np.empty((size, 2), np.int32),
+            np.empty(size, np.float32),
+            np.zeros((stripe_count, band_count + 1), np.int64),
+        )
+
+        def fill(stripe: int) -> None:
+            users = stripes[stripe], stripes[stripe + 1]
+            source = by_user.starts, by_user.columns, by_user.values
+            target = grid.cells, grid.values, grid.blocks[stripe]
+            _bucket(
+                *source, *users, bands, offset, 1 / scale, *target, np.zeros((256, 2), np.int64)
+            )
+
+        threads.each(fill, range(stripe_count))
+        return grid
+
+    def descend(
+        self, parameters: Parameters, step: Step, nonnegative: bool, rng: np.random.Generator
+    ) -> float:
+        """Run one epoch. Gives the sum of the squared errors that it met."""
+        stripes = rng.permutation(len(self.blocks))
+        bands = rng.permutation(self.blocks.shape[1] - 1)
+        crossed = np.zeros(8 * len(bands), np.int64)  # one cache line a band
+        errors = np.zeros(len(stripes))
+        variant = _variant(parameters, nonnegative)
+        turns, abandoned = iter(range(len(stripes))), threading.Event()
+
+        def work(_: int) -> None:
+            try:
+                for turn in turns:
+                    blocks, done = self.blocks[stripes[turn]], 0
+                    place = self.cells, self.values, blocks, bands, crossed, turn, errors
+                    while (done := _cross(*place, done, *parameters, *step, *variant)) < len(bands):
+                        if abandoned.is_set():
+                            return
+                        time.sleep(0)
+            except BaseException:  # the stripes behind this one would wait forever
+                abandoned.set()
+                raise
+
+        threads.each(work, range(min(threads.count(), len(bands) // 2)))
+        return float(errors.sum())
+
+
+def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, step: Step) -> None:
+    """Run one epoch over the cells as they are given, on one thread."""
+    blocks, first = np.array([0, len(values)]), np.zeros(1, np.int64)
+    place = cells, values, blocks, first, first.copy(), 0, np.zeros(1)
+    _cross(*place, 0, *parameters, *step, *_variant(parameters, False))
+
+
+def _variant(parameters: Parameters, nonnegative: bool) -> tuple[tuple[int, ...], float | None]:
+    """Two arguments whose types pick the compiled code: the length of the first is the width."""
+    width = parameters.user_factors.shape[1]
+    return (0,) * (width // LINE if width in _UNROLLED_WIDTHS else 0), 0.0 if nonnegative else None
+
+
+@kernel
+def _bucket(
+    starts: Offsets,
+    items: Indices,
+    ratings: Floats,
+    first: int,
+    stop: int,
+    bands: np.ndarray,
+    offset: float,
+    gain: float,
+    cells: Indices,
+    values: Floats,
+    blocks: Offsets,
+    cursors: Offsets,
+) -> None:
+    for cell in range(starts[first], starts[stop]):
+        cursors[bands[items[cell]], cell & 1] += 1
+    blocks[0] = starts[first]
+    for band in range(len(blocks) - 1):
+        blocks[band + 1] = blocks[band] + cursors[band, 0] + cursors[band, 1]
+        cursors[band, 0] = cursors[band, 1] = blocks[band]
+    for user in range(first, stop):
+        for cell in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
+            item = items[cell]
+            band = bands[np.uint32(item)]
+            place = np.uint64(cursors[band, 0])
+            cells[place, 0], cells[place, 1] = user, item
+            values[place] = (ratings[cell] - offset) * gain
+            cursors[band, 0] += _INTERLEAVED
+            if cursors[band, 0] >= blocks[band + 1]:  # go round again, one place later
+                cursors[band, 1] += 1
+                cursors[band, 0] = cursors[band, 1]
+
+
+@kernel
+def _cross(
+    cells: Indices,
+    values: Floats,
+    blocks: Offsets,
+    bands: Offsets,
+    crossed: Offsets,
+    turn: int,
+    errors: Doubles,
+    done: int,
+    p: Floats,
+    q: Floats,
+    user_bias: Floats,
+    item_bias: Floats,
+    rate: float,
+    penalty: float,
+    bias_rate: float,
+    bias_penalty: float,
+    lines: tuple[int, ...],
+    floor: float | None,
+) -> int:
+    """Take one stripe across the bands, from the `done`th on. Gives how many it has crossed.
+
+    `p` is (users, width) and `q` is (items, width).
+    """
+    width = len(lines) * LINE if len(lines) else p.shape[1]
+    step, keep = np.float32(rate), np.float32(1 - rate * penalty)
+    bias_step, bias_keep = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
+    for position in range(done, len(bands)):
+        band, spins = bands[position], 0
+        while acquire(crossed, 8 * band) != turn:
+            spins += 1
+            if spins > _SPINS:
+                return position
+        squares, last = np.float32(0), np.uint64(len(values) - 1)
+        for cell in range(np.uint64(blocks[band]), np.uint64(blocks[band + 1])):
+            soon = min(cell + np.uint64(_AHEAD), last)
+            fetch(q, cells[soon, 1], width)
+            prefetch(item_bias, (cells[soon, 1],))
+            fetch(p, cells[soon, 0], width)
+            u, i = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
+            error = values[cell] - user_bias[u] - item_bias[i] - dot(p, u, q, i, width)
+            squares += error * error
+            user_bias[u] = bias_keep * user_bias[u] + bias_step * error
+            item_bias[i] = bias_keep * item_bias[i] + bias_step * error
+            _update(p, u, q, i, width, step * error, keep, floor)
+        errors[turn] += squares
+        release(crossed, 8 * band, turn + 1)
+    return len(bands)
+
+
+@inline
+def _update(
+    p: Floats, u: int, q: Floats, i: int, width: int, push: float, keep: float, floor: float | None
+) -> None:
+    for k in range(0, width, LINE):
+        taste, traits = load(p, (u, k), LINE), load(q, (i, k), LINE)
+        taste, traits = keep * taste + push * traits, keep * traits + push * taste
+        if floor is not None:
+            taste, traits = at_least(taste, floor), at_least(traits, floor)
+        store(p, (u, k), taste)
+        store(q, (i, k), traits)

@@ -1,0 +1,229 @@
+"""The best few of many dot products, without ever holding them all.
+
+Candidates are packed in panels of one tile's width, longest vectors first. Each tile of scores is
+compared in registers with its queries' running thresholds, and a query stops at the first panel
+whose vectors are too short to beat its threshold.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
+from penchant.kernels.compiler import helper, inline, kernel
+from penchant.kernels.rowwise import dot
+from penchant.kernels.simd import (
+    TILE_HEIGHT,
+    TILE_WIDTH,
+    Tile,
+    add_outer,
+    load,
+    lowest_bit,
+    reaching,
+    store,
+    zero_tile,
+)
+
+_BLOCK = 64  # queries that share a panel while it is in the first-level cache
+_ROUNDING = 1.001  # keeps the bound by lengths safe from rounding
+_LENGTH, _FLOOR, _SCORES = 0, 1, 2  # rows of the scratch
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Vectors, packed for scoring."""
+
+    panels: Floats
+    """(panels * depth, TILE_WIDTH): each panel is its vectors transposed."""
+    longest: Floats
+    """The greatest length in each panel."""
+    order: Indices
+    """Which vector has each place."""
+    places: Indices
+    """Which place each vector has."""
+    padding: np.ndarray
+    """For each panel, a bit for every place that holds no vector."""
+
+    @classmethod
+    def pack(cls, vectors: Floats) -> Self:
+        """Pack a (candidates, depth) matrix."""
+        size, depth = vectors.shape
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        order = np.argsort(-lengths, kind="stable").astype(np.int32)
+        places = np.empty(size, np.int32)
+        places[order] = np.arange(size)
+        count = -(-size // TILE_WIDTH)
+        panels = aligned(count * depth, TILE_WIDTH)
+        threads.each(
+            lambda part: _pack(vectors, order, part.start, part.stop, panels),
+            threads.ranges(size, 40 * depth),
+        )
+        longest = lengths[order[::TILE_WIDTH]] * np.float32(_ROUNDING)
+        return cls(panels, longest, order, places, _bits(np.zeros(size, bool)))
+
+    def barring(self, barred: Mask) -> np.ndarray:
+        """The form in which `best` takes the candidates that no list may hold."""
+        return _bits(barred[self.order])
+
+    def best(
+        self, queries: Floats, starts: Offsets, seen: Indices, barred: np.ndarray, n: int
+    ) -> tuple[Indices, Floats]:
+        """The `n` best candidates of each aligned query, and their scores. Ties go to the first.
+
+        Query `r` never gets `seen[starts[r]:starts[r + 1]]`. Places left over hold -1.
+        """
+        found, scores = (
+            np.empty((len(queries), n), np.int32),
+            np.empty((len(queries), n), np.float32),
+        )
+
+        def select(part: slice) -> None:
+            block = min(_BLOCK, part.stop - part.start)
+            _select(
+                *(self.panels, self.longest, self.order, self.places, barred),
+                *(queries, starts, seen, part.start, part.stop, found, scores),
+                np.zeros((len(barred), block), np.uint32),
+                np.empty((3, _BLOCK), np.float32),
+            )
+
+        if len(queries) <= _BLOCK:
+            select(slice(0, len(queries)))
+        else:
+            blocks = threads.ranges(-(-len(queries) // _BLOCK), _BLOCK * self.panels.size)
+            bounds = [
+                (part.start * _BLOCK, min(part.stop * _BLOCK, len(queries))) for part in blocks
+            ]
+            threads.each(select, [slice(*pair) for pair in bounds])
+        return found, scores
+
+
+def _bits(barred: Mask) -> np.ndarray:
+    whole = np.concatenate([barred, np.ones(-len(barred) % TILE_WIDTH, bool)])
+    packed = np.packbits(whole, bitorder="little")
+    return packed.view(f"<u{TILE_WIDTH // 8}").astype(np.uint32)
+
+
+@kernel
+def _pack(vectors: Floats, order: Indices, first: int, stop: int, panels: Floats) -> None:
+    depth = vectors.shape[1]
+    for place in range(first, stop):
+        top, lane, vector = place // TILE_WIDTH * depth, place % TILE_WIDTH, order[place]
+        for k in range(depth):
+            panels[top + k, lane] = vectors[vector, k]
+
+
+@kernel
+def _select(
+    panels: Floats,
+    longest: Floats,
+    order: Indices,
+    places: Indices,
+    barred: np.ndarray,
+    queries: Floats,
+    starts: Offsets,
+    seen: Indices,
+    first: int,
+    stop: int,
+    found: Indices,
+    scores: Floats,
+    hidden: np.ndarray,
+    scratch: Floats,
+) -> None:
+    """`hidden` is (panels, block) zeros: a bit for each candidate that a query has seen."""
+    depth, everything = len(panels) // max(1, len(longest)), (1 << TILE_WIDTH) - 1
+    for base in range(first, stop, _BLOCK):
+        size = min(_BLOCK, stop - base)
+        for slot in range(size):
+            query = base + slot
+            for cell in range(starts[query], starts[query + 1]):
+                place = np.uint32(places[seen[cell]])
+                hidden[place // TILE_WIDTH, slot] |= 1 << (place % TILE_WIDTH)
+            for position in range(found.shape[1]):
+                found[query, position], scores[query, position] = -1, -np.inf
+            scratch[_LENGTH, slot] = np.sqrt(dot(queries, query, queries, query, queries.shape[1]))
+            scratch[_FLOOR, slot] = -np.inf
+        for panel in range(len(longest)):
+            if barred[panel] == everything:
+                continue
+            slot, active = 0, False
+            where = panels, panel, depth, order, barred[panel], hidden, queries, base
+            while slot < size:
+                height = TILE_HEIGHT if slot + TILE_HEIGHT <= size else 1
+                hopeful = False
+                for h in range(np.uint64(slot), np.uint64(slot + height)):
+                    hopeful |= scratch[_LENGTH, h] * longest[panel] >= scratch[_FLOOR, h]
+                if hopeful and height == 1:
+                    _offer(*where, slot, found, scores, scratch, zero_tile(1, TILE_WIDTH))
+                elif hopeful:
+                    _offer(*where, slot, found, scores, scratch, zero_tile(TILE_HEIGHT, TILE_WIDTH))
+                slot, active = slot + height, active or hopeful
+            if not active:
+                break
+        for slot in range(size):
+            query = base + slot
+            for cell in range(starts[query], starts[query + 1]):
+                hidden[np.uint32(places[seen[cell]]) // TILE_WIDTH, slot] = 0
+            for end in range(found.shape[1] - 1, 0, -1):  # heapsort: the worst goes last
+                item, score = found[query, end], scores[query, end]
+                found[query, end], scores[query, end] = found[query, 0], scores[query, 0]
+                _replace_worst(found, scores, query, end, item, score)
+
+
+@inline
+def _offer(
+    panels: Floats,
+    panel: int,
+    depth: int,
+    order: Indices,
+    barred: int,
+    hidden: np.ndarray,
+    queries: Floats,
+    base: int,
+    slot: int,
+    found: Indices,
+    scores: Floats,
+    scratch: Floats,
+    tile: Tile,
+) -> None:
+    """Score one panel for a tile's height of queries, and keep what beats their worst."""
+    for k in range(depth):
+        lanes = load(panels, (panel * depth + k, 0), TILE_WIDTH)
+        tile = add_outer(queries, (base + slot, k), 0, lanes, tile)
+    for h in range(len(tile)):
+        own = np.uint64(slot + h)
+        hits = reaching(tile[h], scratch[_FLOOR, own]) & ~np.int64(barred | hidden[panel, own])
+        if hits:
+            store(scratch, (_SCORES, 0), tile[h])
+            query = base + slot + h
+            while hits:
+                lane = lowest_bit(hits)
+                hits &= hits - 1
+                item, score = order[panel * TILE_WIDTH + lane], scratch[_SCORES, lane]
+                if _worse(scores[query, 0], found[query, 0], score, item):
+                    _replace_worst(found, scores, query, found.shape[1], item, score)
+            scratch[_FLOOR, own] = scores[query, 0]
+
+
+@inline
+def _worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
+    return bool((score < other_score) | ((score == other_score) & (item > other_item)))
+
+
+@helper
+def _replace_worst(
+    found: Indices, scores: Floats, query: int, size: int, item: int, score: np.float32
+) -> None:
+    """Put an item in place of the root of a query's heap, which is its worst."""
+    row, node, one = np.uint64(query), np.uint64(0), np.uint64(1)
+    while 2 * np.int64(node) + 1 < size:
+        child = np.uint64(2 * np.int64(node) + 1)
+        other = min(child + one, np.uint64(size - 1))
+        if _worse(scores[row, other], found[row, other], scores[row, child], found[row, child]):
+            child = other
+        if not _worse(scores[row, child], found[row, child], score, item):
+            break
+        found[row, node], scores[row, node] = found[row, child], scores[row, child]
+        node = child
+    found[row, node], scores[row, node] = item, score

@@ -1,0 +1,1 @@
+"""The fitted model: predicting, ranking, fold-in, updates and the model file."""

@@ -1,0 +1,180 @@
+"""Ranking: a user and an item each become one vector, whose dot product is the score.
+
+With both parts, the score is the ranking part's plus a weighted standardized rating. A rating part
+alone would put obscure items with two top votes first, so it gets a term for popularity.
+"""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
+from penchant.kernels.sparse import Rows
+from penchant.kernels.top import Candidates
+from penchant.model.contents import Contents
+from penchant.model.folding import RankingFold, RatingFold
+from penchant.solvers.problem import ITEMS, USERS
+
+_POPULARITY = float(
+    os.environ.get("POP", 0.5)
+)  # standard deviations of rating for each factor of e in an item's count
+_LEAN = float(os.environ.get("LEAN", 0.5))
+_FULL_HISTORY = float(os.environ.get("FULL", 20))
+_BATCH_ENTRIES = 1 << 21
+_RELIABLE_COUNT = 10  # a neighbour with this many observations keeps half of its cosine
+
+
+class Lists:
+    """Top lists of one model, by dense index."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._rating, self._ranking = contents.rating, contents.ranking
+        self._neighbours: dict[int, Candidates] = {}
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        """The items' vectors."""
+        columns = []
+        if self._ranking is not None:
+            columns.append(self._ranking.factors[ITEMS][:, : self._ranking.rank])
+        if self._rating is not None:
+            items, appeal = self._rating.sides[ITEMS], 0.0
+            if self._ranking is None:
+                appeal = _POPULARITY * np.log1p(self._contents.counts[ITEMS], dtype=np.float32)
+            columns += [items.factors[:, : self._rating.rank], (items.bias + appeal)[:, None]]
+        return Candidates.pack(np.concatenate(columns, axis=1))
+
+    @cached_property
+    def _rating_fold(self) -> RatingFold:
+        return RatingFold(self._contents.rating_part(), USERS)
+
+    @cached_property
+    def _ranking_fold(self) -> RankingFold:
+        assert self._ranking is not None
+        return RankingFold(self._ranking, USERS)
+
+    @cached_property
+    def _average_user(self) -> Floats:
+        assert self._ranking is not None
+        rated = max(1, np.count_nonzero(self._contents.counts[USERS]))
+        return (self._ranking.factors[USERS].sum(axis=0, dtype=np.float64) / rated).astype("f")
+
+    def for_user(self, user: int, n: int, barred: Mask | None) -> tuple[Indices, Floats]:
+        """The list of one known user."""
+        history, rows = self._histories(), slice(user, user + 1)
+        starts = history.starts[user : user + 2]
+        return _only_list(*self._best(self._of_users(rows), starts, history.columns, n, barred))
+
+    def for_visitor(self, row: Rows, n: int, barred: Mask | None) -> tuple[Indices, Floats]:
+        """The list of one history."""
+        return _only_list(*self._best(self._of_visitor(row), row.starts, row.columns, n, barred))
+
+    def for_users(
+        self, users: Indices, n: int, barred: Mask | None
+    ) -> Iterator[tuple[Indices, Floats]]:
+        """The lists of many users, -1 among them, in batches. Places left over hold -1."""
+        history = self._histories()
+        size = max(1, _BATCH_ENTRIES // max(64, min(n, history.width)))
+
+        def batch(part: Indices) -> tuple[Indices, Floats]:
+            queries, seen = self._of_users(part), history.take(np.maximum(part, 0))
+            if part.min(initial=0) < 0:
+                queries[part < 0] = self._of_visitor(Rows.empty(1, history.width))
+                seen = seen.where(np.repeat(part >= 0, seen.counts))
+            return self._best(queries, seen.starts, seen.columns, n, barred)
+
+        return (batch(users[start : start + size]) for start in range(0, max(1, len(users)), size))
+
+    def _histories(self) -> Rows:
+        return self._contents.histories("Give recommend this user's: history={item: value}.")
+
+    def _best(
+        self, queries: Floats, starts: Offsets, seen: Indices, n: int, barred: Mask | None
+    ) -> tuple[Indices, Floats]:
+        candidates = self.candidates
+        bits = candidates.padding if barred is None else candidates.barring(barred)
+        return candidates.best(queries, starts, seen, bits, min(n, len(candidates.order)))
+
+    def _of_users(self, users: slice | Indices) -> Floats:
+        counts = self._contents.counts[USERS][users]
+        chosen = None if self._ranking is None else self._ranking.factors[USERS][users]
+        rated = None if self._rating is None else self._rating.sides[USERS].factors[users]
+        if chosen is not None and self._leans is not None:
+            chosen = chosen + self._leans[users, None] * self._average_user
+        return self._joined(chosen, rated, counts)
+
+    def _of_visitor(self, row: Rows) -> Floats:
+        chosen = rated = None
+        if self._ranking is not None:
+            lean = _lean(self._ranking.weighing(row.values)[1].sum())
+            chosen = self._ranking_fold.solve(row) + lean * self._average_user
+        if self._rating is not None:
+            rated = self._rating_fold.solve(row).factors
+        return self._joined(chosen, rated, row.counts)
+
+    @cached_property
+    def _leans(self) -> Floats | None:
+        """1 for each user whose ranking factors say nothing, if there is one: they liked nothing."""
+        assert self._ranking is not None
+        lengths = _lengths(self._ranking.factors[USERS])
+        blank = lengths <= 1e-3 * lengths.mean()
+        return blank.astype(np.float32) if blank.any() else None
+
+    def _joined(self, chosen: Floats | None, rated: Floats | None, counts: Offsets) -> Floats:
+        if self._rating is None or rated is None:
+            assert chosen is not None
+            return chosen
+        start, rank = 0 if self._ranking is None else self._ranking.rank, self._rating.rank
+        queries = aligned(len(rated), start + rank + 1)
+        queries[:, start : start + rank] = rated[:, :rank]
+        queries[:, start + rank] = 1
+        if self._ranking is not None and chosen is not None:
+            # A short history gives small ranking scores, which the ratings must not drown.
+            queries *= (self._ranking.rating_weight * (counts + 1) / (counts + 1 + _FULL_HISTORY))[
+                :, None
+            ]
+            queries[:, :start] = chosen[:, :start]
+        return queries
+
+    def neighbours(self, side: int, row: int, n: int) -> tuple[Indices, Floats]:
+        """The rows nearest to one by cosine, discounted where a row is barely observed."""
+        part = self._ranking
+        factors = part.factors[side] if part else self._contents.rating_part().sides[side].factors
+        counts = self._contents.counts[side]
+        if side not in self._neighbours:
+            scales = counts / (counts + _RELIABLE_COUNT) / _lengths(factors)
+            self._neighbours[side] = Candidates.pack(factors * scales.astype(np.float32)[:, None])
+        candidates, query = self._neighbours[side], factors[row : row + 1]
+        itself = np.array([0, 1]), np.array([row], np.int32)
+        found, scores = candidates.best(
+            query / _lengths(query), *itself, candidates.padding, min(n, len(counts))
+        )
+        return found[scores > 0], scores[scores > 0]
+
+    def reasons(self, row: Rows, user: int, item: int) -> tuple[Indices, Floats]:
+        """The items of one history that raise an item's score, with their shares, largest first."""
+        if self._ranking is not None:
+            parts = self._ranking_fold.contributions(row, item)
+        else:
+            weight = self._contents.rating_part().sides[USERS].weight[user] if user >= 0 else 1.0
+            parts = self._rating_fold.contributions(row, weight, item)
+        parts[row.columns == item] = 0
+        order = np.argsort(-parts, kind="stable")[: np.count_nonzero(parts > 0)]
+        return row.columns[order], parts[order] / parts[order].sum()
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), np.float32(1e-20))
+
+
+def _lean(liked: np.float32) -> np.float32:
+    """How much of the average user a visitor gets: all at first, and less for each liked item."""
+    return np.float32(_LEAN / (_LEAN + liked))
+
+
+def _only_list(found: Indices, scores: Floats) -> tuple[Indices, Floats]:
+    size = found.shape[1] if found[0, -1] >= 0 else int(np.argmax(found[0] < 0))
+    return found[0, :size], scores[0, :size]

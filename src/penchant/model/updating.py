@@ -1,0 +1,123 @@
+"""Adding ratings to a model, and removing users and items, with no refit.
+
+The rating part is not solved again from the ratings, which would throw away what its solver knew.
+Each old rating is replaced by the model's own prediction for it, so that the old rows are the exact
+solution, and only the news in the batch moves them.
+"""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from penchant.data.ratings import Ratings
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import InputError
+from penchant.kernels.arrays import Floats, Indices, Offsets
+from penchant.kernels.sparse import Rows
+from penchant.model.contents import Contents, Renumbering
+from penchant.model.folding import RankingFold, RatingFold
+from penchant.solvers.factors import RankingPart, RatingPart
+from penchant.solvers.moments import Moments
+from penchant.solvers.problem import ITEMS, USERS
+
+_SWEEPS = 2  # the second lets new users and new items meet
+_STEPS = 4
+
+
+def without(contents: Contents, users: Indices, items: Indices) -> Contents:
+    """The model with no row, id, title or rating of these users and items."""
+    moves = []
+    for vocabulary, gone, noun in zip(
+        contents.vocabularies, (users, items), ("user", "item"), strict=True
+    ):
+        kept = np.setdiff1d(np.arange(len(vocabulary)), gone)
+        if not len(kept):
+            raise InputError(f"That would remove every {noun} from the model. Keep at least one.")
+        places = np.full(len(vocabulary), -1, np.int32)
+        places[kept] = np.arange(len(kept))
+        moves.append(Renumbering(vocabulary.take(kept), places))
+    return contents.renumbered(*moves)
+
+
+def with_batch(contents: Contents, batch: Ratings) -> Contents:
+    """The model after a batch of new ratings, which replace old ones, or counts, which add."""
+    contents.histories()
+    digest = _digest(batch) if contents.adds_counts else ""
+    if digest and digest == contents.last_batch:
+        raise InputError(
+            f"These {len(batch):,} counts are the batch that was last added to this model, and "
+            "adding them again would double them. If they did recur, add them in two parts."
+        )
+    users, old_users, batch_users = contents.vocabularies[USERS].union(batch.users)
+    items, old_items, batch_items = contents.vocabularies[ITEMS].union(batch.items)
+    grown = contents.renumbered(Renumbering(users, old_users), Renumbering(items, old_items))
+    cells = batch_users[batch.by_user.row_of_cells()], batch_items[batch.by_user.columns]
+    news = Rows.from_cells(*cells, batch.by_user.values, (len(users), len(items)))
+    old = grown.histories()
+    history, new_places = old.merged(news, add=contents.adds_counts)
+    counts = history.counts, history.column_counts()
+    touched = np.flatnonzero(news.counts), np.flatnonzero(news.column_counts())
+    if grown.rating is not None:
+        missed = np.insert(grown.rating.residuals(old), new_places, 0)
+        targets = history.with_values(history.values - np.float32(grown.rating.scale) * missed)
+        _refold_rating(grown.rating, _of_rows(targets, touched), touched, grown.counts)
+    if grown.ranking is not None:
+        _refold_ranking(grown.ranking, _of_rows(history, touched), touched)
+    bounds = grown.bounds if grown.bounds_given else Moments.of(history.values).bounds
+    return replace(grown, history=history, counts=counts, bounds=bounds, last_batch=digest)
+
+
+def _digest(batch: Ratings) -> str:
+    digest, cells = hashlib.sha256(), batch.by_user
+    for array in (
+        *_id_arrays(batch.users),
+        *_id_arrays(batch.items),
+        cells.starts,
+        cells.columns,
+        cells.values,
+    ):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _id_arrays(vocabulary: Vocabulary) -> list[np.ndarray]:
+    return list(vocabulary.to_arrays().values())
+
+
+def _of_rows(cells: Rows, touched: tuple[Offsets, Offsets]) -> tuple[Rows, Rows]:
+    """The cells of the touched users, and those of the touched items."""
+    wanted = np.zeros(cells.width, np.bool_)
+    wanted[touched[ITEMS]] = True
+    by_item = cells.where(wanted[cells.columns]).transposed()
+    return cells.take(touched[USERS]), by_item.take(touched[ITEMS])
+
+
+def _refold_rating(
+    part: RatingPart,
+    targets: tuple[Rows, Rows],
+    touched: tuple[Offsets, Offsets],
+    old_counts: tuple[Offsets, Offsets],
+) -> None:
+    """Move the touched rows, in place."""
+    before: list[Floats] = [
+        np.column_stack([side.factors[rows, : part.rank], side.bias[rows]])
+        for side, rows in zip(part.sides, touched, strict=True)
+    ]
+    for side in (USERS, ITEMS) * _SWEEPS:
+        fold, own, rows = RatingFold(part, side), part.sides[side], touched[side]
+        # The share of the penalty that the new ratings bring pulls towards the prior's mean.
+        kept = fold.penalties(old_counts[side][rows]) / fold.penalties(targets[side].counts)
+        mean, axes = own.prior.mean, own.prior.axes
+        means = mean + ((before[side] - mean) @ axes * kept) @ axes.T
+        solved = fold.solve(targets[side], means, own.weight[rows])
+        own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+
+
+def _refold_ranking(
+    part: RankingPart, cells: tuple[Rows, Rows], touched: tuple[Offsets, Offsets]
+) -> None:
+    """Move the touched rows, in place."""
+    for side in (USERS, ITEMS) * _SWEEPS:
+        own, rows = part.factors[side], touched[side]
+        own[rows] = RankingFold(part, side).solve(cells[side], own[rows], _STEPS)

@@ -1,0 +1,58 @@
+"""The mean of many products of factors, held as one product of bounded rank."""
+
+import numpy as np
+
+from penchant.kernels.arrays import Doubles, Floats, Offsets, aligned, padded
+from penchant.kernels.dense import cross, multiply
+
+
+class ProductAverage:
+    """Collects `left @ right.T` side by side, and projects to the leading directions when full.
+
+    Directions are ranked by their effect on cells as they are observed: rows count by their
+    ratings.
+    """
+
+    def __init__(self, counts: tuple[Offsets, Offsets], rank: int, kept: int, batch: int) -> None:
+        self._rank, self._kept = rank, kept
+        width = padded(kept + batch * rank)
+        self._sides = [aligned(len(side), width) for side in counts]
+        self._weights = [side.astype(np.float32) for side in counts]
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget what was added."""
+        self._used = self.size = 0
+
+    def add(self, left: Floats, right: Floats) -> None:
+        """Add the product of the first `rank` columns of each."""
+        if self._used + self._rank > self._sides[0].shape[1]:
+            for side, turn in zip(self._sides, self._leading(self._kept), strict=True):
+                multiply(side, turn, side[:, : padded(self._kept)])
+            self._used = self._kept
+        for side, factors in zip(self._sides, (left, right), strict=True):
+            side[:, self._used : self._used + self._rank] = factors[:, : self._rank]
+        self._used += self._rank
+        self.size += 1
+
+    def factors(self, rank: int) -> list[Floats]:
+        """The mean so far, as two aligned matrices of this rank with the strongest column first."""
+        turns = self._leading(rank)
+        return [
+            multiply(side, turn / self.size**0.5)
+            for side, turn in zip(self._sides, turns, strict=True)
+        ]
+
+    def _leading(self, rank: int) -> list[Doubles]:
+        """For each side, the matrix that takes its columns to `rank` balanced singular vectors."""
+        used = self._used
+        left, right = (
+            cross(rows := side[:, :used], rows, weights / weights.sum())
+            for side, weights in zip(self._sides, self._weights, strict=True)
+        )
+        root = np.linalg.cholesky(left + (1e-6 * np.trace(left) + 1e-30) * np.eye(used))
+        squares, vectors = np.linalg.eigh(root.T @ right @ root)
+        squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank]
+        balance = np.maximum(squares, 1e-12 * squares[0] + 1e-60) ** 0.25
+        turns = np.linalg.solve(root.T, vectors) * balance, root @ vectors / balance
+        return [np.pad(turn, ((0, 0), (0, rank - len(squares)))) for turn in turns]

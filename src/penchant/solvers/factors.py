@@ -1,0 +1,130 @@
+"""What solvers produce: the two parts that a model can hold."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from penchant.kernels.arrays import Doubles, Floats, Indices, aligned
+from penchant.kernels.pairs import score_pairs
+from penchant.kernels.sparse import Rows
+
+
+class Prior(NamedTuple):
+    """What is expected of a row `x = (factors, bias)` before its ratings are seen.
+
+    A row with `n` ratings pays `sum((ridge[0] + n * ridge[1]) * ((x - mean) @ axes) ** 2)`, beside
+    its weighted squared errors.
+    """
+
+    mean: Doubles
+    axes: Doubles
+    ridge: Doubles
+
+
+@dataclass(frozen=True)
+class Side:
+    """The users, or the items, of a rating part."""
+
+    factors: Floats
+    """Aligned."""
+    bias: Floats
+    weight: Floats
+    """How far each row's ratings are trusted. A rating's weight is its user's times its item's."""
+    prior: Prior
+
+
+@dataclass(frozen=True)
+class RatingPart:
+    """Predicts `offset + scale * (user bias + item bias + user factors @ item factors)`."""
+
+    sides: tuple[Side, Side]
+    rank: int
+    offset: float
+    scale: float
+    biases: bool = True
+    nonnegative: bool = False
+
+    def scores(self, users: Indices, items: Indices) -> Floats:
+        """The predictions for pairs of rows, before the offset and the scale."""
+        p, q = self.sides
+        return score_pairs(p.factors, q.factors, p.bias, q.bias, users, items)
+
+    def predictions(self, users: Indices, items: Indices) -> Doubles:
+        """The unclipped predictions for pairs of rows, where -1 is a row with no ratings."""
+        if min(users.min(initial=0), items.min(initial=0)) >= 0:
+            scores = self.scores(users, items)
+        else:
+            scores = np.empty(len(users), np.float32)
+            cases = (users < 0) + np.uint8(2) * (items < 0)
+            for case in range(4):
+                p, q = (self.newcomers(s, 1) if case >> s & 1 else self.sides[s] for s in (0, 1))
+                at = np.flatnonzero(cases == case)
+                pairs = np.maximum(users[at], 0), np.maximum(items[at], 0)
+                scores[at] = replace(self, sides=(p, q)).scores(*pairs)
+        result = np.multiply(scores, self.scale, dtype=np.float64)
+        result += self.offset
+        return result
+
+    def residuals(self, rows: Rows) -> Floats:
+        """What is left of each of the users' ratings, in standardized units."""
+        left = rows.values - np.float32(self.offset)
+        left /= np.float32(self.scale)
+        left -= self.scores(rows.row_of_cells(), rows.columns)
+        return left
+
+    def newcomers(self, side: int, size: int) -> Side:
+        """Rows with no ratings: each is the prior's mean."""
+        prior, factors = self.sides[side].prior, aligned(size, self.rank)
+        factors[:, : self.rank] = prior.mean[:-1]
+        bias = np.full(size, prior.mean[-1], np.float32)
+        return Side(factors, bias, np.ones(size, np.float32), prior)
+
+    def with_side(self, side: int, rows: Side) -> Self:
+        """The same part with other rows on one side."""
+        return replace(self, sides=(self.sides[0], rows) if side else (rows, self.sides[1]))
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """How a value becomes a confidence and a preference."""
+
+    confidence: float
+    compression: float
+    liking: tuple[float, float] | None = None
+    """For ratings: the value that counts as no liking at all, and the one that counts as 1."""
+
+    def __call__(self, values: Floats) -> tuple[Floats, Floats]:
+        """The confidence and the preference of each value."""
+        if self.liking is None:
+            present = values > 0
+            scaled = np.float32(self.confidence) * values ** np.float32(self.compression)
+            # Past a million, the cells that were not observed would be lost to rounding.
+            return np.where(present, np.minimum(scaled, 1e6), np.float32(1)), present.astype("f")
+        none, full = self.liking
+        preference = np.clip((values - np.float32(none)) / np.float32(full - none), 0, _FONDEST)
+        return np.full(len(values), self.confidence, np.float32), preference
+
+
+import os
+
+_FONDEST = float(os.environ.get("FOND", 1.0))
+
+
+@dataclass(frozen=True)
+class RankingPart:
+    """Scores `user factors @ item factors`, plus `rating_weight` of a standardized prediction."""
+
+    factors: tuple[Floats, Floats]
+    """Aligned."""
+    rank: int
+    regularization: float
+    weighing: Weighing
+    rating_weight: float = 0.0
+
+
+class Start(NamedTuple):
+    """Given starting values for the users and for the items, in the user's own units."""
+
+    factors: tuple[Doubles, Doubles]
+    biases: tuple[Doubles, Doubles]

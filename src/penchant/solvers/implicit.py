@@ -1,0 +1,83 @@
+"""Alternating least squares for plays, clicks and purchases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penchant.kernels.arrays import Doubles, Floats, aligned
+from penchant.kernels.conjugate import ConjugateStep
+from penchant.kernels.dense import cross, multiply
+from penchant.kernels.streams import normal_rows
+from penchant.solvers.factors import RankingPart, Weighing
+from penchant.solvers.problem import ITEMS, USERS, Problem
+from penchant.solvers.settings import Settings
+from penchant.solvers.training import Trainer
+
+_STEPS = 3  # of conjugate gradients: warm-started, more do not improve the lists
+
+
+@dataclass(frozen=True, repr=False)
+class ImplicitALS(Settings):
+    """Ranks items by who chose what (Hu, Koren and Volinsky's method). It predicts no values.
+
+    With `c = confidence * count ** compression`, it minimizes
+
+        sum over observed cells of c * (1 - x @ y)^2 + sum over all other cells of (x @ y)^2
+            + regularization * (|X|^2 + |Y|^2)
+
+    Settings left unset, other than `epochs`, are chosen on a hold-out of the training data.
+    """
+
+    rank: int | None = None
+    """The number of factors."""
+    epochs: int | None = None
+    """Sweeps over both sides: 10."""
+    regularization: float | None = None
+    """The penalty on every row's factors."""
+    confidence: float | None = None
+    """The weight of an observed cell with a count of 1, beside 1 for every other cell."""
+    compression: float | None = None
+    """The power that counts are raised to: 1 takes them as they are, and 0 ignores their size."""
+
+
+def eigenbasis(fixed: Floats, rank: int, regularization: float) -> tuple[Floats, Doubles]:
+    """The diagonal that all cells and the penalty give in the basis that is also returned."""
+    strengths, basis = np.linalg.eigh(cross(fixed, fixed)[:rank, :rank])
+    least = 1e-6 * strengths[-1] + 1e-12  # below this they are rounding errors
+    diagonal = np.ones(fixed.shape[1], np.float32)
+    diagonal[:rank] = np.maximum(strengths + regularization, least)
+    return diagonal, basis
+
+
+class ImplicitTrainer(Trainer[RankingPart]):
+    """Takes complete settings. Each half-step turns both sides to the fixed side's eigenbasis."""
+
+    def __init__(
+        self,
+        settings: ImplicitALS,
+        liking: tuple[float, float] | None,
+        problem: Problem,
+        start: tuple[np.ndarray, np.ndarray] | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.settings, self.problem = settings, problem
+        self.rank, self.epochs = settings.rank or 0, settings.epochs or 0
+        self.regularization = settings.regularization or 0.0
+        self.weighing = Weighing(settings.confidence or 0.0, settings.compression or 0.0, liking)
+        users, items = problem.shape
+        noise = normal_rows(items, self.rank, (max(self.regularization, 1) / items) ** 0.5, rng)
+        self.factors = aligned(users, self.rank), noise
+        for factors, given in zip(self.factors, start or (), strict=False):
+            factors[:, : given.shape[1]] = given
+
+    def step(self, epoch: int) -> None:
+        for side in (USERS, ITEMS):
+            fixed = self.factors[1 - side]
+            diagonal, basis = eigenbasis(fixed, self.rank, self.regularization)
+            for factors in self.factors:
+                multiply(factors, basis, factors)
+            step = ConjugateStep(fixed, diagonal, self.weighing, _STEPS)
+            self.problem.solve(side, step, self.factors[side])
+
+    def result(self) -> RankingPart:
+        return RankingPart(self.factors, self.rank, self.regularization, self.weighing)

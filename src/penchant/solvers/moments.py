@@ -1,0 +1,66 @@
+"""A summary of the values, which shards of them can each compute."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Floats
+
+_CHUNK = 1 << 16  # stays in the cache over the passes
+
+
+class Moments(NamedTuple):
+    """The size, centre, spread and ends of some values."""
+
+    size: int
+    mean: float
+    variance: float
+    lowest: float
+    highest: float
+    at_lowest: int
+    at_highest: int
+
+    @classmethod
+    def of(cls, values: Floats) -> "Moments":
+        """Measure at least one value."""
+
+        def measure(start: int) -> Moments:
+            part = values[start : start + _CHUNK]
+            low, high = part.min(), part.max()
+            ends = (
+                float(low),
+                float(high),
+                *(int(np.count_nonzero(part == end)) for end in (low, high)),
+            )
+            wide = part.astype(np.float64)
+            mean = float(wide.mean())
+            wide -= mean
+            return cls(len(part), mean, float(wide @ wide) / len(part), *ends)
+
+        return cls.pooled(threads.each(measure, range(0, len(values), _CHUNK)))
+
+    @classmethod
+    def pooled(cls, parts: list["Moments"]) -> "Moments":
+        """The moments of all the parts together."""
+        sizes, means, variances, lows, highs, at_lows, at_highs = np.array(parts).T
+        mean = float(np.average(means, weights=sizes))
+        variance = float(np.average(variances + (means - mean) ** 2, weights=sizes))
+        low, high = float(lows.min()), float(highs.max())
+        at_ends = int(at_lows[lows == low].sum()), int(at_highs[highs == high].sum())
+        return cls(int(sizes.sum()), mean, variance, low, high, *at_ends)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Each end that occurs more than once, as the ends of a scale do, by its shortest decimal."""
+        low = float(str(np.float32(self.lowest))) if self.at_lowest > 1 else -math.inf
+        return low, float(str(np.float32(self.highest))) if self.at_highest > 1 else math.inf
+
+    def units(self, centred: bool = True) -> tuple[float, float]:
+        """The offset and the scale that standardize the values. The scale is never zero."""
+        offset = self.mean if centred else 0.0
+        scale = math.sqrt(self.variance + (self.mean - offset) ** 2)
+        if self.lowest == self.highest:
+            scale = abs(self.mean) or 1.0
+        return offset, max(scale, 1e-30)

@@ -1,0 +1,65 @@
+"""What is known of a row before its values are: who rated what, and any attributes.
+
+Which items a user chose says much about the ratings they give. The leading singular vectors of
+the 0/1 matrix carry most of that, at a small fraction of the cost of SVD++.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant.kernels.arrays import Floats, Indices, align
+from penchant.kernels.dense import cross, multiply
+from penchant.kernels.streams import normal_rows
+from penchant.solvers.problem import LocalProblem
+
+_SPARE_VECTORS = 18  # let the wanted ones converge in a few passes
+_PASSES = 3
+
+
+class Features(NamedTuple):
+    """The columns from which one side's prior means are regressed."""
+
+    values: Floats
+    """Aligned."""
+    groups: Indices
+    """For each column, the group that shares one strength of penalty."""
+
+
+def row_features(
+    problem: LocalProblem, side: int, vectors: int, rng: np.random.Generator
+) -> Features:
+    """A constant, the log count, the pattern's singular vectors, and the attributes."""
+    logs = np.log(problem.counts[side]).astype(np.float32)
+    pattern = _singular_vectors(problem, side, vectors, rng)
+    pattern -= pattern.mean(axis=0)
+    pattern /= max(float(np.sqrt(np.mean(pattern**2))), 1e-4)  # a full table has no pattern
+    # Later singular vectors matter less, so each octave of them learns its own strength.
+    groups = [0, 1, *(2 + np.log2(1 + np.arange(pattern.shape[1])).astype(int))]
+    columns = [np.ones_like(logs), (logs - logs.mean()) / (logs.std() + 1e-3), pattern]
+    if (attributes := problem.attributes[side]) is not None:
+        groups += [groups[-1] + 1] * attributes.shape[1]
+        columns.append(attributes)
+    return Features(align(np.column_stack(columns)), np.array(groups, np.int32))
+
+
+def _singular_vectors(
+    problem: LocalProblem, side: int, count: int, rng: np.random.Generator
+) -> Floats:
+    """By subspace iteration, on the 0/1 matrix times `own count ** -1/2 * other count ** -1/4`."""
+    own, other = problem.rows(side), problem.rows(1 - side)
+    own_scale = (own.counts**-0.5).astype(np.float32)[:, None]
+    other_scale = (other.counts**-0.25).astype(np.float32)[:, None]
+    vectors = normal_rows(len(own), count + _SPARE_VECTORS, 1.0, rng)
+    for _ in range(_PASSES):
+        vectors *= own_scale
+        image = other.sums(vectors)
+        image *= other_scale
+        strengths, basis = np.linalg.eigh(cross(image, image))
+        real = strengths > 1e-6 * strengths[-1]
+        multiply(image, basis[:, real] / np.sqrt(strengths[real]), image)
+        image *= other_scale
+        vectors = own.sums(image)
+        vectors *= own_scale
+    basis = np.linalg.eigh(cross(vectors, vectors))[1]
+    return multiply(vectors, basis[:, ::-1][:, :count])[:, :count]

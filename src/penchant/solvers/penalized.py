@@ -1,0 +1,96 @@
+"""What SGD, coordinate descent and ALS share: one objective, its defaults and its start.
+
+With values standardized, and `n` the number of ratings in a row, they minimize
+
+    sum over ratings of (value - user bias - item bias - p @ q)^2
+        + regularization * sum over rows of n * |factors|^2
+
+Thin rows get a little more, which a count-scaled penalty alone would leave to overfit: see `ridge`.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penchant.kernels.arrays import Doubles, Floats, align
+from penchant.kernels.streams import normal_rows
+from penchant.solvers.factors import Prior, RatingPart, Side, Start
+from penchant.solvers.problem import Problem
+from penchant.solvers.training import Trainer
+
+# The share of the noise level that the default penalty suppresses. More would be safe against
+# noise and lose weak signal; it was chosen on hold-outs of nine public sets.
+_PENALTY_SHARE = 0.33
+_PHANTOM_RATINGS = 20
+_BIAS_PENALTY = 3.0  # a bias is halved at this many ratings
+_LEAST_PENALTY = 1e-6  # picks the shortest solution where there are many
+_OPEN_ENDED_EPOCHS = 1000
+
+
+class PenalizedTrainer(Trainer[RatingPart]):
+    """Settles the shared settings and holds the parameters, in standardized units."""
+
+    default_rank: int
+    default_epochs: int
+    start_length = 0.1
+
+    def __init__(
+        self, settings: Any, problem: Problem, start: Start | None, rng: np.random.Generator
+    ) -> None:
+        self.rank: int = settings.rank or self.default_rank
+        self.tolerance = settings.tolerance
+        open_ended = self.tolerance is not None
+        self.epochs = settings.epochs or (_OPEN_ENDED_EPOCHS if open_ended else self.default_epochs)
+        self.regularization: float = settings.regularization
+        if settings.regularization is None:
+            self.regularization = float(f"{_PENALTY_SHARE * problem.sparsity:.2g}")
+        self.settings = replace(
+            settings, rank=self.rank, epochs=self.epochs, regularization=self.regularization
+        )
+        self.biases: bool = settings.biases
+        self.nonnegative: bool = getattr(settings, "nonnegative", False)
+        self.problem, self.start, self.rng = problem, start, rng
+        self.offset, self.scale = problem.moments.units(centred=self.biases)
+        self.restart()
+
+    def restart(self) -> None:
+        """Set the parameters to their starting values."""
+        self.bias = [np.zeros(size, np.float32) for size in self.problem.shape]
+        if self.start is None:
+            deviation = self.start_length / self.rank**0.5
+            shape = self.problem.shape
+            self.factors = [normal_rows(size, self.rank, deviation, self.rng) for size in shape]
+        else:
+            self.factors = [align(given / self.scale**0.5) for given in self.start.factors]
+            if self.biases:
+                self.bias = [(given / self.scale).astype(np.float32) for given in self.start.biases]
+        if self.nonnegative:
+            for factors in self.factors:
+                np.abs(factors, out=factors)
+
+    @property
+    def ridge(self) -> Doubles:
+        """(2, rank + 1): the fixed penalty and the one per rating, on each factor and the bias."""
+        ridge = np.zeros((2, self.rank + 1))
+        ridge[:, :-1] = [[_PHANTOM_RATINGS * self.regularization], [self.regularization]]
+        ridge[0, -1] = min(_BIAS_PENALTY, 100 * self.regularization)
+        ridge[0] = np.maximum(ridge[0], _LEAST_PENALTY)
+        return ridge
+
+    def rmse(self, squares: float) -> float:
+        """A standardized sum of squared errors, as a root mean in the user's units."""
+        return float(self.scale * np.sqrt(np.maximum(squares, 0) / self.problem.moments.size))
+
+    def part(self, factors: list[Floats], biases: list[Floats]) -> RatingPart:
+        """A result with these parameters."""
+        prior = Prior(np.zeros(self.rank + 1), np.eye(self.rank + 1), self.ridge)
+        users, items = (
+            Side(rows, bias, np.ones(len(bias), np.float32), prior)
+            for rows, bias in zip(factors, biases, strict=True)
+        )
+        units = self.offset, self.scale
+        return RatingPart((users, items), self.rank, *units, self.biases, self.nonnegative)
+
+    def result(self) -> RatingPart:
+        return self.part(self.factors, self.bias)

@@ -1,0 +1,98 @@
+"""The ratings as solvers see them, and the executor that maps a half-step over their rows."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Floats, Offsets
+from penchant.kernels.sparse import Rows
+from penchant.solvers.moments import Moments
+
+USERS, ITEMS = 0, 1
+
+
+class HalfStep(Protocol):
+    """A pure function of a range of rows that writes its results into arrays for those rows."""
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """The work for one cell and for one row."""
+
+    def __call__(self, rows: Rows, first: int, solution: Floats) -> None:
+        """Solve `rows`, the first of which is row number `first` of its side."""
+
+
+def map_rows(step: HalfStep, rows: Rows, *blocks: Floats, first: int = 0) -> None:
+    """Run a half-step over all the rows, on threads. Each block has one entry a row."""
+    threads.each(
+        lambda part: step(rows[part], first + part.start, *(block[part] for block in blocks)),
+        threads.row_ranges(rows.starts, *step.costs),
+    )
+
+
+class Problem(ABC):
+    """Ratings wherever they are held. Every row and column has at least one."""
+
+    counts: tuple[Offsets, Offsets]
+    """The number of ratings of each user, and of each item."""
+    moments: Moments
+
+    @abstractmethod
+    def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
+        """Run a half-step over one side, writing into the blocks."""
+
+    @abstractmethod
+    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+        """All the ratings of a random share of the users."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+        return len(self.counts[USERS]), len(self.counts[ITEMS])
+
+    @property
+    def sparsity(self) -> float:
+        """How much of a pattern pure noise shows, from about 0.1 on large sets to 1 on thin ones.
+
+        It is the largest singular value of unit noise on these cells, with each row and column
+        divided by the root of its count: the level that a count-scaled penalty has to suppress.
+        """
+        return float(np.sqrt(self.shape).sum() / np.sqrt(self.moments.size))
+
+
+class LocalProblem(Problem):
+    """Ratings in this process's memory."""
+
+    def __init__(
+        self, by_user: Rows, attributes: tuple[Floats | None, Floats | None] = (None, None)
+    ) -> None:
+        self.by_user = by_user
+        self.attributes = attributes
+        self.counts = by_user.counts, by_user.column_counts()
+        self.moments = Moments.of(by_user.values)
+
+    @cached_property
+    def by_item(self) -> Rows:
+        """The ratings, item by item."""
+        return self.by_user.transposed()
+
+    def rows(self, side: int) -> Rows:
+        """The ratings, with a row for each member of one side."""
+        return self.by_item if side == ITEMS else self.by_user
+
+    def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
+        map_rows(step, self.rows(side), *blocks)
+
+    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+        if share >= 1:
+            return self.by_user
+        return self.by_user.take(chosen_users(self.counts[USERS], share, rng))
+
+
+def chosen_users(counts: Offsets, share: float, rng: np.random.Generator) -> Offsets:
+    """The ascending indices of a random share of the users."""
+    size = min(len(counts), max(1, round(share * len(counts))))
+    return np.sort(rng.choice(len(counts), size, replace=False))
