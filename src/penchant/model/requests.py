@@ -18,15 +18,15 @@ _FURTHEST = 1e6  # spreads from the mean: a value past this is a mistake, and wo
 
 def pairs_of(contents: Contents, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
     """The pairs to predict. One id on either side goes with every id on the other."""
-    columns = lookup.many(ITEMS, items)
     if history is not None:
         if not is_one_id(users):
             raise SettingError("A history is one person's. Give None or one id as the user.")
         visitor = visitor_row(contents, users, history, lookup, valued=True)
+        columns = lookup.many(ITEMS, items)
         return Pairs(np.zeros(len(columns), np.int32), columns, visitor)
     if users is None:
         raise SettingError("Give a user, or None and a history of ratings: history={item: value}.")
-    rows = lookup.many(USERS, users)
+    rows, columns = lookup.many(USERS, users), lookup.many(ITEMS, items)
     if len(rows) != len(columns):
         if not is_one_id(users) and not is_one_id(items):
             raise InputError(

@@ -46,9 +46,9 @@ class Spread:
         by_item = (1 + user_doubt).astype(np.float32) @ errors
         self._noise = max(float(by_item.sum() / (counts[ITEMS] / (1 + item_doubt)).sum()), 1e-12)
         first_guess = self._rows(ITEMS, by_item, counts[ITEMS])
-        self._item_gain = ((1 + item_doubt) / first_guess.share).astype(np.float32)
+        self._item_gain = ((1 + item_doubt) / first_guess.share[:-1]).astype(np.float32)
         users = self._rows(USERS, errors @ self._item_gain, counts[USERS])
-        by_item = ((1 + user_doubt) / users.share).astype(np.float32) @ errors
+        by_item = ((1 + user_doubt) / users.share[:-1]).astype(np.float32) @ errors
         self.rows = users, self._rows(ITEMS, by_item, counts[ITEMS])
         """For each side, with a last entry for a row that has no ratings."""
 
