@@ -1,0 +1,1 @@
+"""Penchant beside its peers, in one run. See docs/benchmarks.md."""

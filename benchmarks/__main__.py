@@ -1,0 +1,35 @@
+"""python -m benchmarks [SUITE ...] --data FOLDER [--libmf LIBRARY] [--libpmf PROGRAM]"""
+
+import argparse
+import pkgutil
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Bench
+from penchant import PenchantWarning
+
+FOUND = pkgutil.iter_modules([str(Path(__file__).parent)])
+SUITES = [module.name for module in FOUND if module.name not in ("__main__", "harness", "peers")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Print each suite's figures as a Markdown table.")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    parser.add_argument("--libmf", type=Path, help="LIBMF, built as a shared library")
+    parser.add_argument("--libpmf", type=Path, help="LIBPMF's omp-pmf-train")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", PenchantWarning)  # test sets hold ids that training lacks
+    bench = Bench(options.data, options.libmf, options.libpmf)
+    for name in options.suites or SUITES:
+        print(f"\n### {name}\n\n| what | penchant | peer | target |\n|---|---|---|---|", flush=True)
+        for row in import_module(f"benchmarks.{name}").run(bench):
+            verdict = {None: "", True: ": met", False: ": **missed**"}[
+                None if row.met is None else bool(row.met)
+            ]
+            print(f"| {row.what} | {row.ours} | {row.peer} | {row.target}{verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
