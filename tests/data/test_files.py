@@ -71,6 +71,7 @@ FORMS = {
     "usual names in any order": reordered("CUSTOMER,movie_Id,Stars (1-5)\n" + BODY),
     "unknown names": "who,what,howmuch\n" + BODY,
     "minus sign": CLEAN.replace("-", "\u2212"),
+    "full-width digits": CLEAN.replace("4.5", "\uff14\uff0e\uff15"),
     "gzip": gzip.compress(CLEAN.encode()),
     "JSON Lines": FRAME.write_ndjson(),
     "JSON": json.dumps(FRAME.to_dicts(), indent=1),
@@ -155,6 +156,7 @@ def test_other_encodings_must_be_named(saved):
         ("0,1,2\n3,4,5\n", "--header"),
         ("1,2,881250949\n1,3,881250950\n", "--time"),
         (FORMS["gzip"][:-12], "cut short"),
+        (b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 1\0\n", "damaged"),
         (b"PAR1\x15 and no more", "damaged"),
     ],
 )

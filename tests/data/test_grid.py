@@ -41,6 +41,11 @@ def test_years_in_the_first_row_are_names(saved):
     assert (grid.header, grid.values.shape) == (["Land", "2019", "2020"], (2, 2))
 
 
+def test_a_row_of_totals_is_an_error(saved):
+    with pytest.raises(InputError, match=r"line 4.*totals"):
+        read_grid(saved("name,a,b\nann,1,2\nbob,,3\nTotal,1,5\n"))
+
+
 def test_a_stray_word_is_an_error(saved):
     with pytest.raises(InputError, match=r"line 4, column 'b': 'two'"):
         read_grid(saved("a,b\n1,2\n,3\n1,two\n"))
@@ -48,7 +53,9 @@ def test_a_stray_word_is_an_error(saved):
 
 def test_a_workbook_keeps_its_types(workbook):
     day = datetime(2025, 1, 4)
-    path = workbook([["id", "day", "a", "b"], ["007", day, 1.23456789012e-5, None], ["x", day, None, 3]])
+    path = workbook(
+        [["id", "day", "a", "b"], ["007", day, 1.23456789012e-5, None], ["x", day, None, 3]]
+    )
     found = pl.read_excel(filled(path, "out.xlsx")).rows()
     assert found == [("007", day.date(), 1.23456789012e-5, 2.5), ("x", day.date(), 2.5, 3)]
 

@@ -41,6 +41,7 @@ def test_pairs_may_be_none_but_not_half(saved):
         ("title;movieId\nUp;3\n", [3]),
         ("3,Up\n1,Heat\n", [3, 1]),
         (",0\n0,30\n1,10\n", [30, 10]),
+        ("In stock\n\nitem\n3\n", [3]),
         ("item\n", []),
         ("", []),
     ],

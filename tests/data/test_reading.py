@@ -192,3 +192,8 @@ def test_a_wide_frame_without_labels_takes_its_index():
 def test_a_doubtful_wide_table_is_an_error(text, message, saved):
     with pytest.raises(InputError, match=message):
         read(saved(text))
+
+
+def test_a_wide_table_may_have_totals_remarks_and_its_labels_anywhere(saved):
+    text = "Alien,Heat,Up,Viewer,Remarks\n,4,0,ann,ok\n5,,,bob,late\n5,4,0,Total,\n"
+    assert rows(saved(text)) == rows(saved(WIDE))

@@ -157,6 +157,13 @@ def _usual_width(rows: list[list[str]]) -> int:
 def _count_titles(rows: Lines, expected: Expected) -> int:
     width = _usual_width([cells for _, cells in rows[len(rows) // 2 :]]) if rows else 0
     titles = next((at for at, (_, cells) in enumerate(rows) if not _is_title(cells, width)), 0)
+    if width == 1:  # in a list, only a blank line and a usual name show where a title ends
+        named = (
+            at
+            for at, (line, cells) in enumerate(rows[:4])
+            if line > at and expected.knows(cells[0])
+        )
+        return next(named, titles)
     # A row of usual names is the header even under a few lines that do not look like titles.
     for at, (_, cells) in islice(enumerate(rows), titles + 6):
         if any(map(is_number, cells)):

@@ -16,7 +16,7 @@ from penchant.data.output import PathLike
 from penchant.data.ratings import Report, counted
 from penchant.data.sources import open_table
 from penchant.data.table import LINE, Dialect, Table
-from penchant.data.wide import read_matrix
+from penchant.data.wide import ends_in_totals, read_matrix
 from penchant.data.writing import file_format, write_table
 from penchant.errors import InputError
 from penchant.kernels.arrays import Doubles
@@ -55,6 +55,11 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
             raise table.error("no column holds numbers, so there is nothing to fill.")
         if table.unit == "line":
             rows = _without_hollow_rows(rows, labelled=len(numeric) < len(table.names))
+        if ends_in_totals(rows, 0):
+            raise InputError(
+                f"{table.place(rows[LINE][-1], 0)}: a row of totals would distort the fills. "
+                "Remove it, or give it another label if it is data."
+            )
         values = read_matrix(table, rows, numeric, numbers)
     size = f"{counted(len(rows), 'row')} and {counted(len(numeric), 'numeric column')}"
     lines = [f"{size}, with {counted(int(np.isnan(values).sum()), 'blank')}", *table.notes]

@@ -12,6 +12,8 @@ from penchant.kernels.arrays import Doubles, Floats, Mask
 
 BLANK_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
 
+# The minus sign, and the full-width digits and marks of East Asian keyboards.
+_PLAIN_SIGNS = {"\u2212": "-"} | {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"}
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 is a thousand or a little over one
 _SPACED = r"^[+-]?[0-9]{1,3}([ '\u2019\u00a0\u202f][0-9]{3})+([.,][0-9]*)?$"
 
@@ -90,7 +92,7 @@ class Numbers:
 
     def _parse(self, cells: pl.Series, strict: bool) -> tuple[pl.Series, Mask]:
         distinct = cells.unique().drop_nulls()
-        text = distinct.str.strip_chars().str.replace("\u2212", "-", literal=True)
+        text = distinct.str.strip_chars().str.replace_many(_PLAIN_SIGNS)
         blank = text.str.to_lowercase().is_in(self.blank_words)
         ungrouped = text.str.replace_all(r"[^0-9.,+-]", "")
         text = ungrouped.zip_with(text.str.contains(_SPACED), text)

@@ -161,6 +161,8 @@ def _from_stream(
         part for part in archive.infolist() if not (part.is_dir() or "__MACOSX" in part.filename)
     ]
     names = [part.filename for part in members]
+    if any(part.header_offset < 0 for part in members):
+        raise zipfile.BadZipFile("a part starts before the file does")
     if any(part.flag_bits & 1 for part in members):
         raise InputError(f"{source} is locked with a password. Unpack it first.")
     if len(members) == 1 and not names[0].endswith(".npy"):
@@ -245,6 +247,8 @@ def _read_matrix(content: bytes, source: str) -> Any:
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
             return matrix
+        if b"\0" in content:  # which would crash SciPy's parser
+            raise InputError(f"{source} is damaged: a MatrixMarket file holds only text.")
         # SciPy sets aside room for as many entries as the file claims.
         if matrix_io.mminfo(io.BytesIO(content))[2] > 2 * len(content):
             raise InputError(f"{source} is cut short: it has fewer entries than it says.")

@@ -7,7 +7,7 @@ from penchant import limits
 from penchant.data import arrays, times
 from penchant.data.columns import Choice, Wanted
 from penchant.data.ids import BadIdError
-from penchant.data.names import is_unnamed, names_an_id, role_of
+from penchant.data.names import is_unnamed, names_an_id, role_of, simplified
 from penchant.data.numbers import Numbers
 from penchant.data.options import Blank, Layout
 from penchant.data.ratings import Kind, Ratings
@@ -16,6 +16,7 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Doubles, Indices
 
 _JUDGED = 30  # columns
+_TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean", "summe", "gesamt")
 
 
 def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
@@ -66,11 +67,20 @@ def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
 def read_wide(table: Table, wanted: Wanted, kind: Kind | None, blank: Blank) -> Ratings:
     """The ratings in a wide table."""
     numbers, rows = Numbers(table, blank), table.whole()
-    label = Choice(table.names, table.source).given("user", wanted.user)
+    choice = Choice(table.names, table.source)
+    label = choice.given("user", wanted.user)
+    if label is None and not names_an_id(table.names[0]) and numbers.is_numeric(rows["0"]):
+        label = next((at for at in choice.candidates("user") if _is_text(rows, at, numbers)), None)
     label = 0 if label is None and _has_labels(table, rows, numbers) else label
     columns = [at for at in range(len(table.names)) if at != label]
     if table.header is None and label is not None:
         rows = table.promote_header(rows)
+    if remarks := [at for at in columns if _is_text(rows, at, numbers)]:
+        columns = [at for at in columns if at not in remarks]
+        table.notes.append(f"Left out, as text: {', '.join(map(table.label, remarks[:8]))}.")
+    if label is not None and ends_in_totals(rows, label):
+        table.notes.append(f"Left out the last row, {quoted(rows[str(label)][-1])}.")
+        rows = rows[:-1]
     if label is not None:
         users = table.encode(rows, label)
     else:
@@ -98,6 +108,17 @@ def read_matrix(table: Table, rows: pl.DataFrame, columns: list[int], numbers: N
     for place, at in enumerate(columns):
         matrix[:, place] = numbers.read(rows, at)
     return matrix
+
+
+def ends_in_totals(rows: pl.DataFrame, label: int) -> bool:
+    """Whether the last row's label says that it sums up the others."""
+    return len(rows) > 1 and simplified(str(rows[str(label)][-1])) in _TOTALS
+
+
+def _is_text(rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
+    """Whether a column has words and no number at all. A single word may be a stray."""
+    found, strays = numbers.survey(rows[str(column)])
+    return found == 0 and strays > 1
 
 
 def _alike(values: Doubles) -> bool:
