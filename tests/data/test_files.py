@@ -108,6 +108,14 @@ def test_a_workbook_with_a_title_and_an_empty_first_sheet(workbook):
     assert rows(path, sheet=3) == [("a", "b", np.float32(1.25e-12))]
 
 
+def test_a_sheet_that_is_cut_short_is_an_error(workbook, tmp_path):
+    with zipfile.ZipFile(workbook(ROWS)) as whole, zipfile.ZipFile(tmp_path / "cut", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name).partition(b"</v>")[0])
+    with pytest.raises(InputError, match="not a whole xlsx"):
+        read(tmp_path / "cut")
+
+
 def test_a_failed_formula_is_not_a_blank(workbook):
     with pytest.raises(InputError, match=r"row 3, column 'rating': '#DIV/0!'"):
         read(workbook([FRAME.columns, ROWS[0], ["bob", "x", "#DIV/0!"]]))

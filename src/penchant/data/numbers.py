@@ -45,7 +45,8 @@ class Numbers:
 
     def loosely(self, cells: pl.Series) -> Doubles:
         """The cells' values, with NaN for anything else. For judging a column, not for using it."""
-        return self._convert(cells, strict=False)[0].astype(np.float64)
+        values = self._convert(cells, strict=False)[0].astype(np.float64)
+        return np.where(np.isinf(values), np.nan, values)
 
     def read(self, rows: pl.DataFrame, column: int) -> Doubles | Floats:
         """A column's values with NaN for blanks, or an error at the first other cell."""

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from xml.parsers import expat
 
 import polars as pl
 
@@ -30,7 +31,7 @@ def read_workbook(
             )
             if text.width > 1 or (text.width == 1 and expected.listing):
                 break
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, expat.ExpatError, LookupError) as error:
         raise InputError(f"{source} is not a whole xlsx workbook: {quoted(error)}.") from None
     if text.is_empty():
         raise NoRowsError(f"{source} has no rows.")
@@ -70,6 +71,8 @@ def _with_errors_as_text(archive: zipfile.ZipFile, source: str) -> bytes:
     with zipfile.ZipFile(copy, "w") as output:
         for name in dict.fromkeys(archive.namelist()):
             part = archive.read(name)
+            if name.endswith((".xml", ".rels")):
+                expat.ParserCreate().Parse(part, True)  # fastexcel never returns from some bad XML
             if "worksheets/" in name:
                 _check_extent(part, source)
                 part = re.sub(rb' t="e"(?=[^<>]{0,200}>)', b' t="str"', part)
