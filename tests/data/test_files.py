@@ -116,6 +116,14 @@ def test_a_sheet_that_is_cut_short_is_an_error(workbook, tmp_path):
         read(tmp_path / "cut")
 
 
+def test_a_cell_far_from_the_table_is_refused(workbook, tmp_path):
+    with zipfile.ZipFile(workbook(ROWS)) as near, zipfile.ZipFile(tmp_path / "far", "w") as far:
+        for name in near.namelist():
+            far.writestr(name, near.read(name).replace(b'r="B1"', b'r="Btime1"'))
+    with pytest.raises(LimitError, match="columns"):
+        read(tmp_path / "far")
+
+
 def test_a_failed_formula_is_not_a_blank(workbook):
     with pytest.raises(InputError, match=r"row 3, column 'rating': '#DIV/0!'"):
         read(workbook([FRAME.columns, ROWS[0], ["bob", "x", "#DIV/0!"]]))

@@ -72,7 +72,7 @@ def _with_errors_as_text(archive: zipfile.ZipFile, source: str) -> bytes:
         for name in dict.fromkeys(archive.namelist()):
             part = archive.read(name)
             if name.endswith((".xml", ".rels")):
-                expat.ParserCreate().Parse(part, True)  # fastexcel never returns from some bad XML
+                expat.ParserCreate().Parse(part, True)  # the checks below read it as text
             if "worksheets/" in name:
                 _check_extent(part, source)
                 part = re.sub(rb' t="e"(?=[^<>]{0,200}>)', b' t="str"', part)
@@ -83,11 +83,12 @@ def _with_errors_as_text(archive: zipfile.ZipFile, source: str) -> bytes:
 def _check_extent(sheet: bytes, source: str) -> None:
     """A sheet is loaded as a full rectangle, however few of its cells are filled."""
     places = pl.Series([sheet.decode(errors="replace")]).str.extract_all(
-        r'c r="[A-Z]+[0-9]+"[^>/]*>'
+        r"""\sr\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
     )[0]
-    columns = places.str.extract("([A-Z]+)").unique().to_list()
+    columns = places.str.extract("([A-Za-z]+)[0-9]").str.to_uppercase().unique().to_list()
     letters = max(columns, key=lambda letters: (len(letters), letters), default="")[:9]
     width = sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(letters)))
     height = places.str.extract(r"(\d+)").cast(pl.Float64).to_numpy().max(initial=0)
+    limits.check_limit(f"The number of columns in {source}", width, limits.COLUMNS)
     remedy = "Delete the cells far from the table, or save it as CSV."
     limits.check_memory(f"A sheet of {source}", 100 * width * height, remedy)
