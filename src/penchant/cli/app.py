@@ -1,0 +1,31 @@
+"""The commands, by name."""
+
+from collections.abc import Callable
+
+from cyclopts import App, Parameter
+
+from penchant import __version__
+from penchant.cli import asking, fitting, inspecting
+
+app = App(
+    name="penchant",
+    help="Predict ratings, recommend items and fill in tables.",
+    version=__version__,
+    help_format="plaintext",  # Markdown would double the time that --help takes
+    default_parameter=Parameter(negative=(), show_default=False),
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_none",
+)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    fitting.fit,
+    asking.predict,
+    asking.recommend,
+    asking.similar,
+    asking.explain,
+    fitting.update,
+    inspecting.info,
+)
+for position, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=position)

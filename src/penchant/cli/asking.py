@@ -1,0 +1,175 @@
+"""The commands that ask a model: predict, recommend, similar and explain."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import penchant
+from penchant.cli.reading import File, Files, Id, Ids, Reading
+from penchant.cli.results import Output
+from penchant.errors import SettingError
+
+if TYPE_CHECKING:
+    from penchant import Model
+
+Length = Annotated[int, Parameter(name="-n", show_default=True)]
+
+
+def predict(
+    model: str,
+    pairs: str | None = None,
+    /,
+    *,
+    user: Id = None,
+    item: Ids = (),
+    history: File = None,
+    interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
+    output: Output = Output(),
+    reading: Reading = Reading(),
+) -> None:
+    """Predict ratings.
+
+    Args:
+        model: A model file.
+        pairs: A table of users and items; with --user or --history, a list of items.
+        user: Predict for this user alone.
+        item: An item's id or title, in place of a file. May be repeated.
+        history: One person's ratings: a visitor's, or more of those of --user.
+        interval: Add the low and high between which this share of ratings fall, such as 0.9.
+    """
+    from penchant.cli import tables
+
+    one_person = user is not None or history is not None
+    if not (pairs or item) or (item and not one_person) or (item and pairs):
+        raise SettingError(
+            "Give a file of pairs, or one person (--user, --history) with either --item or a file "
+            "of items. The columns of a file are named by --user-column and --item-column."
+        )
+    files = Files(reading, pairs, history)
+    output.check(model, *files.paths)
+    fitted = penchant.load(model)
+    if pairs and not one_person:
+        read = files.pairs(pairs)
+        users, items = read.users, read.items
+    else:
+        users, items = user, files.ids(pairs, "item", _items(fitted, item))
+    output.write(tables.predictions(fitted, users, items, files.history(history, fitted), interval))
+
+
+def recommend(
+    model: str,
+    /,
+    *,
+    user: Ids = (),
+    users: File = None,
+    everyone: Annotated[bool, Parameter(name="--all")] = False,
+    history: File = None,
+    n: Length = 10,
+    only: File = None,
+    exclude: File = None,
+    only_item: Ids = (),
+    exclude_item: Ids = (),
+    output: Output = Output(),
+    reading: Reading = Reading(),
+) -> None:
+    """List the best unseen items for someone, or for everyone.
+
+    With no user and no history, it lists what is popular and well liked.
+
+    Args:
+        model: A model file.
+        user: A user. May be repeated.
+        users: A file of users.
+        everyone: Every user in the model.
+        history: One person's ratings, by id or title: a visitor's, or more of those of --user.
+        n: The length of each list.
+        only: A file of the items to choose from.
+        exclude: A file of items to leave out.
+        only_item: An id or title to choose from. May be repeated.
+        exclude_item: An id or title to leave out. May be repeated.
+    """
+    from penchant.cli import tables
+
+    if everyone and (user or users or history):
+        raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
+    if history and (users or len(user) > 1):
+        raise SettingError("A history is one person's. Give at most one --user with it.")
+    files = Files(reading, history, users, only, exclude)
+    output.check(model, *files.paths)
+    fitted = penchant.load(model)
+    filters = {
+        "only": files.ids(only, "item", _items(fitted, only_item)),
+        "exclude": files.ids(exclude, "item", _items(fitted, exclude_item)),
+    }
+    if everyone or users or (user and not history):
+        output.write(tables.lists(fitted, n, files.ids(users, "user", user), filters))
+    else:
+        seen = files.history(history, fitted)
+        best = fitted.recommend(user[0] if user else None, n, history=seen, **filters)
+        output.write(tables.ranked(fitted, best))
+
+
+def similar(
+    model: str, /, *, item: Id = None, user: Id = None, n: Length = 10, output: Output = Output()
+) -> None:
+    """List the items most like an item, or the users most like a user.
+
+    Args:
+        model: A model file.
+        item: An item's id or title.
+        user: A user.
+        n: The length of the list.
+    """
+    from penchant.cli import tables
+
+    if (item is None) == (user is None):
+        raise SettingError("Give either --item or --user.")
+    output.check(model)
+    fitted = penchant.load(model)
+    if item is None:
+        output.write(tables.ranked(fitted, fitted.similar_users(user, n), "user"))
+    else:
+        output.write(tables.ranked(fitted, fitted.similar_items(_item(fitted, item), n)))
+
+
+def explain(
+    model: str,
+    /,
+    *,
+    item: Annotated[str, Parameter(metavar="ID")],
+    user: Id = None,
+    history: File = None,
+    n: Length = 10,
+    output: Output = Output(),
+    reading: Reading = Reading(),
+) -> None:
+    """List the items of someone's history that speak most for an item.
+
+    Args:
+        model: A model file.
+        item: The id or title of the item to explain.
+        user: A user.
+        history: One person's ratings: a visitor's, or more of those of --user.
+        n: The length of the list.
+    """
+    from penchant.cli import tables
+
+    if user is None and history is None:
+        raise SettingError("Say whose list to explain, with --user or --history.")
+    files = Files(reading, history)
+    output.check(model, *files.paths)
+    fitted = penchant.load(model)
+    reasons = fitted.explain(user, _item(fitted, item), n, history=files.history(history, fitted))
+    output.write(tables.ranked(fitted, reasons).rename({"score": "share"}))
+
+
+def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
+    return tuple(_item(model, name) for name in names)
+
+
+def _item(model: "Model", name: str) -> Any:
+    """The item with this id or title. A name that matches none stays, to be reported as unknown."""
+    match = model.read_history([name])
+    if match.ambiguous:
+        raise SettingError(f"Several items are called {name!r}. Add the year, or give the id.")
+    return model.items.item(match.indices[0]) if len(match) else name

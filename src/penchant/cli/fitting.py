@@ -1,0 +1,137 @@
+"""The commands that write a model: fit and update."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import penchant
+from penchant.cli.reading import File, Files, Ids, RatingsReading
+from penchant.cli.solving import Fitting, Settings, SolverName, as_options
+from penchant.cli.terminal import note
+from penchant.errors import SettingError
+
+if TYPE_CHECKING:
+    from penchant import Model
+
+ModelOutput = Parameter(name=("--output", "-o"), metavar="MODEL")
+
+
+def fit(
+    ratings: str,
+    /,
+    *,
+    output: Annotated[str, ModelOutput],
+    solver: SolverName | None = None,
+    validation: File = None,
+    start: Annotated[str | None, Parameter(metavar="MODEL")] = None,
+    settings: Settings = Settings(),
+    fitting: Fitting = Fitting(),
+    reading: RatingsReading = RatingsReading(),
+) -> None:
+    """Fit a model to ratings or counts.
+
+    Args:
+        ratings: A table of user, item and value, or a wide table. "-" is standard input.
+        output: The model file to write.
+        solver: The one solver to run. By default, bayesian predicts and implicit makes the lists.
+        validation: Held-out ratings: stop when their error no longer falls.
+        start: An earlier model to start from.
+    """
+    from penchant.fitting import kind_for
+
+    chosen, files = settings.solver(solver), Files(reading, ratings, validation, *fitting.paths)
+    check_model_output(output, *files.paths, start)
+    first = start and penchant.load(start)
+    data = files.ratings(ratings, kind_for(chosen))
+    held_out = validation and files.ratings(validation, "ratings")
+    keywords, began = fitting.keywords(files), time.monotonic()
+    model = penchant.fit(data, chosen, validation=held_out, start=first, **keywords)
+    note(f"Fitted in {time.monotonic() - began:.1f} s with:")
+    note(*(f"  {as_options(used)}" for used in model.settings))
+    if errors := [epoch.validation_rmse for epoch in model.curve if epoch.validation_rmse]:
+        note(f"The lowest validation RMSE was {min(errors):.4g}.")
+    save(model, output)
+
+
+def update(
+    model: str,
+    ratings: str | None = None,
+    /,
+    *,
+    output: Annotated[str | None, ModelOutput] = None,
+    remove_user: Ids = (),
+    remove_item: Ids = (),
+    remove_users: File = None,
+    remove_items: File = None,
+    reading: RatingsReading = RatingsReading(),
+) -> None:
+    """Add new rows to a model, or remove users and items, with no refit.
+
+    Args:
+        model: A model file.
+        ratings: Only the new rows. Ratings replace old ones, and counts add to them.
+        output: Write the new model here, and leave MODEL as it is.
+        remove_user: A user to forget. May be repeated.
+        remove_item: An item to forget. May be repeated.
+        remove_users: A file of users to forget.
+        remove_items: A file of items to forget.
+    """
+    files, output = Files(reading, ratings, remove_users, remove_items), output or model
+    check_model_output(output, *files.paths)
+    with _locked(output):
+        old = penchant.load(model)
+        if reading.kind not in (None, old.kind):
+            raise SettingError(f"{model} holds {old.kind}, not {reading.kind}. Leave --kind out.")
+        new = old.update(
+            ratings and files.ratings(ratings, old.kind),
+            remove_users=files.ids(remove_users, "user", remove_user),
+            remove_items=files.ids(remove_items, "item", remove_item),
+        )
+        note(f"It held {_contents(old)}.")
+        save(new, output)
+
+
+def check_model_output(path: str, *inputs: str | None) -> None:
+    """Refuse, before any work is done, a place where a model cannot go."""
+    from penchant.data.output import check_output
+
+    if path == "-":
+        raise SettingError("A model must go to a file. Give -o a name.")
+    check_output(path, inputs)
+
+
+def save(model: "Model", path: str) -> None:
+    """Write a model, and say so."""
+    model.save(path)
+    note(f"Wrote {path}: {_contents(model)}.")
+
+
+def _contents(model: "Model") -> str:
+    from penchant.data.ratings import counted
+
+    users, items = counted(len(model.users), "user"), counted(len(model.items), "item")
+    return f"{counted(model.observations, model.kind[:-1])}, {users} and {items}"
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """Make updates of one file take turns: the later would otherwise overwrite the earlier."""
+    from filelock import FileLock, Timeout
+
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if not target.is_file():
+        yield
+        return
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        note(f"Waiting for another update of {path}.")
+        held = lock.acquire()
+    with held:
+        yield

@@ -1,0 +1,189 @@
+"""The options that say how to read a file, and the reading of each kind of file with them."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from cyclopts import App, Parameter
+
+from penchant.cli.terminal import note
+from penchant.errors import InputError, SettingError
+
+if TYPE_CHECKING:
+    from penchant.data.ratings import Kind, Ratings
+
+Result = TypeVar("Result")
+Column = Annotated[str | None, Parameter(metavar="COLUMN")]
+File = Annotated[str | None, Parameter(metavar="FILE")]
+Id = Annotated[str | None, Parameter(metavar="ID", allow_leading_hyphen=True)]
+Ids = Annotated[tuple[str, ...], Parameter(metavar="ID", consume_multiple=False)]
+
+_GROUP = "Reading files"
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """How a file is written. Whatever is left out is worked out from the file."""
+
+    encoding: str | None = None
+    """Of a text file, if it is not UTF-8."""
+    separator: str | None = None
+    """One character, "::", "tab" or "space"."""
+    decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
+    """The decimal mark: "." or ","."""
+    skip: int | None = None
+    """The number of lines above the table."""
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the first row names the columns."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or by number from 1."""
+    blank: Annotated[tuple[str, ...], Parameter(metavar="VALUE")] = ()
+    """A number or word that stands for no value. May be repeated."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, as the library's readers name them."""
+        given = {}
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if value == field.default or name == "for_file":
+                continue
+            keyword = name.removeprefix("no_").removesuffix("_column")
+            if keyword in given:
+                raise SettingError(f"Give one option for the {keyword} column, not two.")
+            given[keyword] = False if name.startswith("no_") else value
+        return given
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True, kw_only=True)
+class Reading(Format):
+    """`Format`, and the columns to take. They describe the command's main file."""
+
+    user_column: Column = None
+    """The column of users, by name or by number from 1."""
+    item_column: Column = None
+    """The column of items."""
+    rating_column: Annotated[Column, Parameter(alias="--rating")] = None
+    """The column of ratings or counts."""
+    time_column: Annotated[Column, Parameter(alias="--time")] = None
+    """The column of times."""
+    no_rating: bool = False
+    """Take no values: every row counts once."""
+    no_time: bool = False
+    """Take no times."""
+    day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
+    """Whether 01/02/2025 is in February."""
+    for_file: Annotated[
+        tuple[tuple[str, str], ...], Parameter(name="--for", metavar="FILE NAME=VALUE")
+    ] = ()
+    """One of these options for another of the command's files: --for films.csv skip=2."""
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True, kw_only=True)
+class RatingsReading(Reading):
+    """For commands that name no user or item, where --user and --item are free to mean columns."""
+
+    user_column: Annotated[Column, Parameter(alias="--user")] = None
+    item_column: Annotated[Column, Parameter(alias="--item")] = None
+    kind: Literal["ratings", "counts"] | None = None
+    """What the values are."""
+    layout: Literal["long", "wide"] | None = None
+    """A row for each observation, or a row for each user."""
+
+
+class Files:
+    """The files of one command. The first that was given is its main file."""
+
+    def __init__(self, options: Reading, *paths: str | None) -> None:
+        self.paths = [path for path in paths if path is not None]
+        self._options = options
+        if self.paths.count("-") > 1:
+            raise SettingError("Only one of the files can be standard input (-).")
+        if options.keywords() and not self.paths:
+            raise SettingError("An option says how to read a file, and this command names none.")
+        for path, _ in options.for_file:
+            if path not in self.paths:
+                raise SettingError(f"--for {path} names none of the files that this command reads.")
+
+    def ratings(self, path: str, kind: "Kind | None" = None) -> "Ratings":
+        """Read ratings, as `kind` unless the options name one. They share the main file's form."""
+        from penchant import read
+
+        return _reported(path, self._call(read, path, self._given(path, True), kind=kind))
+
+    def attributes(self, path: str | None, side: Literal["user", "item"]) -> Any:
+        """Read a table of attributes, if one was named."""
+        from penchant.data.attributes import read_attributes
+
+        return path and _reported(path, self._keyed(read_attributes, path, side))
+
+    def ids(self, path: str | None, side: Literal["user", "item"], named: tuple[str, ...]) -> Any:
+        """The ids in a file together with those named on the command line; None for neither."""
+        from penchant.data.lists import read_ids
+
+        if path is None:
+            return list(named) or None
+        listed = self._keyed(read_ids, path, side)
+        return [*named, *listed] if named else listed
+
+    def pairs(self, path: str) -> Any:
+        """Read pairs of a user and an item."""
+        from penchant.data.lists import read_pairs
+
+        return _reported(path, self._call(read_pairs, path, self._given(path)))
+
+    def history(self, path: str | None, model: Any) -> Any:
+        """Match one person's file, if one was named, against a model's items."""
+        from penchant.data.history import read_history
+
+        if path is None:
+            return None
+        return _reported(
+            path, self._call(model.read_history, path, self._given(path), read_history)
+        )
+
+    def _keyed(self, reader: Callable[..., Result], path: str, side: str) -> Result:
+        given = {"column" if name == side else name: v for name, v in self._given(path).items()}
+        return self._call(reader, path, given, side=side)
+
+    def _given(self, path: str, like_main: bool = False) -> dict[str, Any]:
+        shared = self._options.keywords() if like_main or path == self.paths[0] else {}
+        own = [f"--{option.lstrip('-')}" for to, option in self._options.for_file if to == path]
+        return shared | (_parsed(own).keywords() if own else {})
+
+    def _call(
+        self,
+        reader: Callable[..., Result],
+        path: str,
+        given: dict[str, Any],
+        signed: Callable[..., Any] | None = None,
+        **fixed: Any,
+    ) -> Result:
+        from penchant.data.options import FileOptions
+
+        taken = {*inspect.signature(signed or reader).parameters, *FileOptions.__annotations__}
+        for name in given.keys() - taken:
+            raise SettingError(f"The {name} option does not apply to {path}. Leave it out.")
+        try:
+            return reader(path, **fixed | given)
+        except InputError as error:
+            if path != self.paths[0] and ("--" in str(error) or "= " in str(error)):
+                error.add_note(f"For this file, write an option as: --for {path} NAME=VALUE")
+            raise
+
+
+def _parsed(tokens: list[str]) -> RatingsReading:
+    def options(*, given: RatingsReading = RatingsReading()) -> RatingsReading:
+        return given
+
+    parser = App(default_command=options, help_flags=(), version_flags=())
+    return options(**parser.parse_args(tokens, print_error=False, exit_on_error=False)[1].kwargs)
+
+
+def _reported(path: str, result: Result) -> Result:
+    first, *rest = result.report  # type: ignore[attr-defined]
+    note(f"{'Standard input' if path == '-' else path}: {first}", *(f"  {line}" for line in rest))
+    return result

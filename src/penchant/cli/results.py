@@ -1,0 +1,103 @@
+"""Where a command's table goes: a file, a terminal or a pipe."""
+
+import io
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from penchant.cli.terminal import note, plain, show_table
+from penchant.errors import SettingError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TERMINAL_ROWS = 1000
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """The options of every command that gives a table."""
+
+    output: Annotated[str | None, Parameter(alias="-o", metavar="FILE")] = None
+    """Write to a file: .csv, .tsv, .parquet, .json, .jsonl or .xlsx."""
+    json: bool = False
+    """Write JSON, in place of a table on a terminal and CSV in a pipe."""
+    no_escape: bool = False
+    """Put no apostrophe before CSV text that a spreadsheet would run as a formula."""
+
+    @property
+    def path(self) -> str | None:
+        """The file to write, or None for standard output."""
+        return None if self.output == "-" else self.output
+
+    def check(self, *inputs: str | None) -> None:
+        """Refuse, before any work is done, a file that cannot be written or is an input."""
+        from penchant.data.output import check_output
+        from penchant.data.writing import file_format
+
+        if self.path is not None:
+            check_output(self.path, inputs)
+            if self.json and "." in self.path and file_format(self.path) not in ("json", "jsonl"):
+                raise SettingError(f"--json does not go with {self.path}. Name the file .json.")
+
+    def write(self, frames: "pl.DataFrame | Iterable[pl.DataFrame]") -> None:
+        """Write one frame, or many of one schema."""
+        import polars as pl
+
+        from penchant.data.writing import file_format, write_table
+
+        frames = [frames] if isinstance(frames, pl.DataFrame) else frames
+        watched = self.path is None and sys.stdout.isatty()
+        if watched and not self.json:
+            return _show(frames)
+        target: Any = _Screen() if watched else self.path or sys.stdout
+        as_json = self.json and file_format(target) != "jsonl"
+        return note_escaped(
+            write_table(
+                frames, target, format="json" if as_json else None, escape=not self.no_escape
+            )
+        )
+
+    def write_record(self, facts: dict[str, Any]) -> None:
+        """Write a table of one row, which a terminal shows as a line for each fact."""
+        import polars as pl
+
+        if self.path is None and sys.stdout.isatty() and not self.json:
+            show_table(["", ""], [fact for fact in facts.items() if fact[1] is not None])
+        else:
+            self.write(pl.DataFrame([facts]))
+
+
+def note_escaped(cells: int) -> None:
+    """Report the cells that a writer guarded."""
+    from penchant.data.ratings import counted
+
+    if cells:
+        note(
+            f"Put an apostrophe before {counted(cells, 'cell')} that a spreadsheet would run as a "
+            "formula; --no-escape leaves it out."
+        )
+
+
+class _Screen(io.TextIOBase):
+    """Standard output for JSON, which lets some control characters through."""
+
+    def write(self, text: str) -> int:
+        return sys.stdout.write("\n".join(map(plain, text.split("\n"))))
+
+
+def _show(frames: "Iterable[pl.DataFrame]") -> None:
+    names: list[str] = []
+    rows: list[tuple[Any, ...]] = []
+    for frame in frames:
+        names = frame.columns
+        rows += frame.head(_TERMINAL_ROWS + 1).rows()
+        if len(rows) > _TERMINAL_ROWS:
+            break
+    show_table(names, rows[:_TERMINAL_ROWS])
+    if len(rows) > _TERMINAL_ROWS:
+        note(f"These are the first {_TERMINAL_ROWS:,} rows. Use -o FILE or a pipe for them all.")

@@ -1,0 +1,56 @@
+"""A model's answers as frames, with titles, and with a mark on each row that has an unknown id."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from penchant.data.lists import read_ids
+from penchant.model.model import Model
+
+_MARKS = pl.Series("unknown", [None, "user", "item", "both"])
+
+
+def predictions(
+    model: Model, users: Any, items: Any, history: Any, level: float | None
+) -> pl.DataFrame:
+    """`users` is a series with a user for each item, or one user, or None for a visitor."""
+    items = items if isinstance(items, pl.Series) else read_ids(items, "item")
+    numbers = {"prediction": model.predict(users, items, history=history)}
+    if level is not None:
+        ends = model.interval(users, items, level, history=history, unknown="ignore")
+        numbers["low"], numbers["high"] = ends
+    frame, marks = items.to_frame(), 2 * ~model.knows_items(items)
+    if users is not None:
+        users = users if isinstance(users, pl.Series) else read_ids([users] * len(items), "user")
+        frame, marks = frame.insert_column(0, users), marks + ~model.knows_users(users)
+    # The factors are 32-bit, so more digits would only be noise.
+    columns = [pl.Series(name, values, pl.Float32) for name, values in numbers.items()]
+    return _titled(model, frame.with_columns(*columns, _MARKS.gather(marks)))
+
+
+def lists(model: Model, n: int, users: Any, filters: dict[str, Any]) -> Iterator[pl.DataFrame]:
+    """The lists of these users, or of all if `users` is None."""
+    for frame in model.recommend_batches(n, users=users, **filters):
+        if users is not None:
+            marks = ~model.knows_users(frame["user"])
+            frame = frame.with_columns(_MARKS.gather(marks.astype(np.int32)))
+        yield _titled(model, frame)
+
+
+def ranked(model: Model, entries: Sequence[tuple[Any, float]], side: str = "item") -> pl.DataFrame:
+    """One list of items or users."""
+    ids = model.items if side == "item" else model.users
+    schema = {side: pl.String if ids.dtype == object else pl.Int64, "score": pl.Float32}
+    frame = pl.DataFrame(list(map(tuple, entries)), schema, orient="row")
+    return _titled(model, frame.with_row_index("position", 1))
+
+
+def _titled(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    if model.titles is None or "item" not in frame:
+        return frame
+    items = frame["item"].unique()
+    titles = pl.Series(model.titles_of(items), dtype=pl.String)
+    column = pl.col("item").replace_strict(items, titles, return_dtype=pl.String).alias("title")
+    return frame.insert_column(frame.columns.index("item") + 1, column)

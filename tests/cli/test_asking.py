@@ -1,0 +1,119 @@
+import io
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+
+def entries(table, side="item", value="score"):
+    return [(id, pytest.approx(score)) for id, score in table.select(side, value).rows()]
+
+
+def test_predict_keeps_the_order_and_marks_unknown_ids(cli, films):
+    Path("pairs.csv").write_text("item;user\n3;ann\n999;ann\n3;nobody\n999;nobody\n3;ann\n")
+    done = cli("predict m.penchant pairs.csv --interval 0.8")
+    table = done.table
+    assert table.columns == ["user", "item", "title", "prediction", "low", "high", "unknown"]
+    assert table["unknown"].to_list() == [None, "item", "user", "both", None]
+    assert table["title"].to_list() == films.titles_of([3, 999, 3, 999, 3])
+    pairs = table["user"], table["item"]
+    low, high = films.interval(*pairs, 0.8, unknown="ignore")
+    assert table["prediction"].to_numpy() == pytest.approx(films.predict(*pairs, unknown="ignore"))
+    assert table["low"].to_numpy() == pytest.approx(low)
+    assert table["high"].to_numpy() == pytest.approx(high)
+    assert done.err.count("Warning: ") == 1
+
+
+def test_predict_for_one_person(cli, films):
+    Path("mine.csv").write_text("item,rating\n1,5\n2,1\n")
+    Path("items.txt").write_text("7\n3\n")
+    table = cli("predict m.penchant items.txt --history mine.csv").table
+    expected = films.predict(None, [7, 3], history={1: 5, 2: 1})
+    assert table["prediction"].to_numpy() == pytest.approx(expected)
+    table = cli(f'predict m.penchant --user ann --item 7 --item "{films.titles_of([3])[0]}"').table
+    assert table["prediction"].to_numpy() == pytest.approx(films.predict("ann", [7, 3]))
+
+
+def test_pairs_come_from_standard_input(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"user,item\nann,3\n")))
+    assert cli("predict m.penchant -").table.select("user", "item").rows() == [("ann", 3)]
+
+
+def test_recommend_equals_the_library(cli, films):
+    table = cli("recommend m.penchant --user ann -n 5").table
+    assert entries(table) == films.recommend("ann", 5)
+    assert table["title"].to_list() == films.titles_of(table["item"])
+    assert entries(cli("recommend m.penchant").table) == films.recommend()
+
+
+def test_recommend_filters(cli, films):
+    Path("stock.txt").write_text("\n".join(map(str, range(1, 30))))
+    Path("gone.csv").write_text("item,why\n4,sold\n5,sold\n")
+    line = "recommend m.penchant --user ann -n 60 --only stock.txt --only-item 40"
+    table = cli(f"{line} --exclude gone.csv --exclude-item 6").table
+    assert entries(table) == films.recommend("ann", 60, only=[*range(1, 30), 40], exclude=[4, 5, 6])
+    Path("stock.txt").write_text("")
+    assert cli("recommend m.penchant --user ann --only stock.txt").table.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [("top.csv", pl.read_csv), ("top.parquet", pl.read_parquet), ("top.json", pl.read_json)],
+)
+def test_recommend_for_all(cli, films, name, reader):
+    assert cli(f"recommend m.penchant --all -n 3 -o {name}") == (0, "", "")
+    columns = "user", "position", "item"
+    assert reader(name).select(columns).rows() == films.recommend_all(3).select(columns).rows()
+
+
+def test_an_unknown_user_is_marked(cli):
+    Path("users.txt").write_text("user\nnobody\nann\n")
+    rows = json.loads(cli("recommend m.penchant --users users.txt -n 1 --json").out)
+    assert [(row["user"], row["unknown"]) for row in rows] == [("nobody", "user"), ("ann", None)]
+
+
+def test_a_history_is_matched_by_title(cli, films):
+    first, second = films.titles_of([1, 2])
+    Path("mine.csv").write_text(f'Name,Rating\n"{first}",5\n"{second}",1\nNo Such Film,4\n')
+    done = cli("recommend m.penchant --history mine.csv")
+    assert entries(done.table) == films.recommend(history={1: 5, 2: 1})
+    assert "No Such Film" in done.err
+
+
+def test_similar_and_explain(cli, films):
+    assert entries(cli("similar m.penchant --item 3 -n 4").table) == films.similar_items(3, 4)
+    assert entries(cli("similar m.penchant --user ann").table, "user") == films.similar_users("ann")
+    table = cli("explain m.penchant --user ann --item 3").table
+    assert entries(table, value="share") == films.explain("ann", 3)
+
+
+def test_info(cli, terminal, films):
+    assert cli("info m.penchant").table["observations"].item() == films.observations
+    assert f"users {len(films.users)}" in " ".join(terminal("info m.penchant").out.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("predict m.penchant", "Give a file of pairs"),
+        ("predict m.penchant ratings.csv --user user --item item", "--user-column"),
+        ("predict m.penchant ratings.csv --interval 90", "level must be"),
+        ("predict m.penchant ratings.csv --rating 3", "does not apply to ratings.csv"),
+        ("predict m.penchant absent.csv", "absent.csv"),
+        ("recommend m.penchant --all --user ann", "does not go with"),
+        ("recommend m.penchant --user ann -n 0", "n must be"),
+        ("recommend m.penchant --user ann -n ten", "ten"),
+        ("recommend m.penchant --user ann --encoding latin-1", "names none"),
+        ("recommend m.penchant --users - --only -", "Only one"),
+        ("recommend m.penchant --all --json -o top.csv", "--json"),
+        ("recommend ratings.csv --all", "not a penchant model"),
+        ("similar m.penchant", "either"),
+        ("similar m.penchant --item 999", "not in the model"),
+        ("explain m.penchant --item 3", "--user or --history"),
+        ("info absent.penchant", "Cannot read"),
+        ("recomend m.penchant", "recommend"),
+    ],
+)
+def test_a_mistake_gets_one_message(cli, line, cause):
+    assert cause in cli(line).error
