@@ -51,7 +51,7 @@ _HOMES = {
     "read": "data.reading",
     "split": "data.splits",
 }
-_SUBMODULES = "datasets", "plots", "sklearn"
+_SUBMODULES = "cluster", "datasets", "plots", "sklearn"
 
 if not TYPE_CHECKING:
 

@@ -1,0 +1,165 @@
+"""Every user's list, made on a cluster and written as Parquet parts."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Future
+
+from penchant import limits
+from penchant.cluster import shards
+from penchant.cluster.census import Tally
+from penchant.cluster.shards import Shard
+from penchant.cluster.sources import Source, read_parts
+from penchant.cluster.workers import Parcel, Workers, connected, hold
+from penchant.data.output import PathLike, atomic
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import InputError, OutputError, PenchantError, SettingError
+from penchant.kernels.arrays import Mask
+from penchant.model.contents import Contents
+from penchant.model.frames import list_frames
+from penchant.model.lists import Lists
+from penchant.model.lookup import Lookup, Unknown
+from penchant.model.model import Model
+from penchant.model.requests import barred_items
+from penchant.solvers.problem import ITEMS, USERS
+from penchant.solvers.settings import whole
+
+_PART_NAME = re.compile(r"lists-\d+-\d+\.parquet")
+
+
+def recommend_all(
+    model: Model,
+    folder: PathLike,
+    n: int = 10,
+    *,
+    client: Any,
+    only: Any = None,
+    exclude: Any = None,
+    data: Any = None,
+    unknown: Unknown = "warn",
+) -> list[Path]:
+    """Write `model.recommend_all(n)` as Parquet parts, and give their paths in the users' order.
+
+    Args:
+        model: Any model, wherever it was fitted.
+        folder: One that this machine and every worker see at the same path. It is made, or its
+            earlier lists are replaced, only when all the parts are written.
+        n: The length of each list.
+        client: A Dask client, or a scheduler's address.
+        only: The items that lists may hold.
+        exclude: The items that they may not.
+        data: For a model without histories, the ratings that it was fitted on, and any newer
+            ones. The workers read them, to keep what each user has seen out of their list.
+        unknown: "warn", "error" or "ignore", for an unknown item in `only` or `exclude`.
+    """
+    if not isinstance(model, Model):
+        raise SettingError(f"model must be a Model, not {model!r}. Read a file with penchant.load.")
+    contents, n = model._contents, whole("n", n, 1, limits.LIST_LENGTH)
+    lookup = Lookup(contents.vocabularies, unknown)
+    barred = barred_items(contents, only, exclude, lookup)
+    lookup.report("An unknown item is ignored.")
+    if data is None:
+        contents.histories("Give the ratings that it was fitted on, with data= (--data).")
+    with _replacing(folder) as (draft, target), connected(client) as workers:
+        # Fresh vocabularies leave their lookup tables behind.
+        users, items = (Vocabulary(side.ids) for side in contents.vocabularies)
+        shared = workers.share(replace(contents, vocabularies=(users, items), history=None))
+        histories = _histories(workers, contents, data)
+        tasks = [
+            workers.submit(_write, shared, history, n, barred, draft / f"lists-{at:05}", on=home)
+            for at, (history, home) in enumerate(zip(histories, workers.homes(), strict=False))
+        ]
+        names = [name for written in workers.gather(tasks) for name in written]
+        for unfinished in draft.glob(".*"):  # of a worker that died
+            unfinished.unlink()
+    return [target / name for name in names]
+
+
+def _histories(workers: Workers, contents: Contents, data: Any) -> list[Future[Any]]:
+    """A shard of the users' histories for each task."""
+    counts = contents.counts[USERS]
+    cuts = shards.even_cuts(counts, workers.divide(int(counts.sum()), shards.SHARD_CELLS))
+    if data is None:
+        return [
+            workers.submit(hold, Shard(contents.histories()[start:stop], start), on=home)
+            for (start, stop), home in zip(pairwise(cuts), workers.homes(), strict=False)
+        ]
+    source = data if isinstance(data, Source) else Source(data)
+    kind = source.kind or ("counts" if contents.adds_counts else "ratings")
+    plan, parts = read_parts(workers, replace(source, kind=kind))
+    ids = tuple(side.ids for side in contents.vocabularies)
+    known = workers.submit(hold, Tally(ids, (), 0))
+    # Only the pairs matter, and as counts they merge whatever their times are.
+    return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)
+
+
+def _write(shared: Parcel, shard: Shard, n: int, barred: Mask | None, stem: Path) -> list[str]:
+    contents: Contents = shared.open()
+    users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
+    if (short := users[shard.rows.counts < contents.counts[USERS][users]]).size:
+        user = contents.vocabularies[USERS].labels(short[:1])[0]
+        raise InputError(
+            f"The data lacks ratings that the model was fitted on, such as some of user {user!r}, "
+            "so lists would hold items already seen. Give all of them, with the same columns."
+        )
+    others = shard.first, len(contents.counts[USERS]) - users[-1] - 1
+    history = replace(shard.rows, starts=np.pad(shard.rows.starts, others, "edge"))
+    batches = Lists(replace(contents, history=history)).for_users(users, n, barred)
+    if not stem.parent.is_dir():
+        raise OutputError(
+            f"A worker does not see {stem.parent}. Write to a folder that this machine and every "
+            "worker share."
+        )
+    names = []
+    for number, frame in enumerate(list_frames(contents, batches, users, None)):
+        names.append(f"{stem.name}-{number:06}.parquet")
+        with atomic(stem.with_name(names[-1])) as file:
+            frame.write_parquet(file)
+    return names
+
+
+@contextmanager
+def _replacing(folder: PathLike) -> Iterator[tuple[Path, Path]]:
+    """An empty folder and the target whose place it takes if the block succeeds."""
+    target = Path(os.path.realpath(Path(folder).expanduser()))
+    hidden = target.parent / f".{target.name[:40]}.{secrets.token_hex(6)}"
+    draft, old = Path(f"{hidden}.new"), Path(f"{hidden}.old")
+    try:
+        _check_replaceable(folder, target)
+        draft.mkdir()
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft, target
+        _check_replaceable(folder, target)
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+    except OSError as error:
+        if isinstance(error, PenchantError):
+            raise
+        raise OutputError(
+            f"Cannot write {folder}: {error.strerror or error}. Nothing there was changed."
+        ) from error
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for leftover in draft, old:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _check_replaceable(folder: PathLike, target: Path) -> None:
+    for entry in target.iterdir() if target.exists() else ():
+        if not _PART_NAME.fullmatch(entry.name):
+            raise OutputError(
+                f"{folder} holds {entry.name}, which is no part of earlier lists and would be "
+                "lost. Give a new or empty folder."
+            )

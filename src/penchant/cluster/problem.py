@@ -1,0 +1,197 @@
+"""Ratings that stay on a cluster's workers, as a `Problem` that the solvers run on."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Future
+
+from penchant import limits
+from penchant.cluster import census, shards
+from penchant.cluster.shards import Shard
+from penchant.cluster.sources import Source, read_parts
+from penchant.cluster.workers import Parcel, Workers, connected
+from penchant.data.arrays import skipped
+from penchant.data.ratings import Kind, Report, counted
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import LimitError, SettingError
+from penchant.kernels.arrays import Floats, Offsets
+from penchant.kernels.sparse import Rows
+from penchant.solvers.als import ALS
+from penchant.solvers.catalogue import Solver
+from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.moments import Moments
+from penchant.solvers.problem import ITEMS, USERS, HalfStep, Problem, chosen_users, map_rows
+
+_log = logging.getLogger("penchant")
+
+
+@contextmanager
+def on_cluster(
+    data: Any, client: Any, solver: Solver | None, kind: Kind | None, histories: bool
+) -> Iterator["ClusterProblem"]:
+    """Read and shard the data for a fit, and free the workers' memory after it."""
+    if solver is not None and not isinstance(solver, ALS | ImplicitALS):
+        raise SettingError(
+            f"{type(solver).__name__} cannot run on a cluster. Use ALS or ImplicitALS there, or "
+            "fit on one machine by leaving out client= (--cluster)."
+        )
+    source = data if isinstance(data, Source) else Source(data)
+    with connected(client) as workers:
+        problem = ClusterProblem(workers, replace(source, kind=source.kind or kind))
+        for line in problem.report:
+            _log.info(line)
+        if histories:
+            problem.check_history()
+        if solver is None:
+            rates = "ALS in place of Bayesian, and " * (problem.kind == "ratings")
+            _log.info(f"On a cluster the default is {rates}ImplicitALS tuned on a sample of users.")
+        yield problem
+
+
+class _Resident(NamedTuple):
+    """A shard on the workers."""
+
+    future: Future[Any]
+    span: slice
+    checksum: int
+
+
+class _Summary(NamedTuple):
+    first: int
+    counts: Offsets
+    moments: Moments
+    notes: tuple[str, ...]
+    checksum: int
+
+
+class ClusterProblem(Problem):
+    """Each worker holds a range of users with their ratings, and a range of items with theirs."""
+
+    def __init__(self, workers: Workers, source: Source) -> None:
+        self._workers = workers
+        plan, parts = read_parts(workers, source)
+        tallying = workers.keep(census.tally(workers, parts))
+        tally: census.Tally = tallying.result()
+        users, items = self.vocabularies = (
+            Vocabulary(tally.ids[USERS]),
+            Vocabulary(tally.ids[ITEMS]),
+        )
+        size = int(tally.counts[USERS].sum())
+        self.kind, why = census.judge_kind(workers, parts, size, plan)
+
+        count = workers.divide(size, shards.SHARD_CELLS)
+        cuts = [shards.even_cuts(counts, count) for counts in tally.counts]
+        futures = [
+            shards.by_user(workers, parts, tallying, cuts[USERS], len(items), self.kind, plan)
+        ]
+        del parts  # lets the workers drop each part once it is dealt out
+        futures.append(shards.by_item(workers, futures[USERS], cuts[ITEMS], len(users)))
+        summaries: list[list[_Summary]] = [
+            workers.gather([workers.submit(_summarize, shard) for shard in side])
+            for side in futures
+        ]
+        self._shards = [
+            [
+                _Resident(
+                    workers.keep(future), slice(it.first, it.first + len(it.counts)), it.checksum
+                )
+                for future, it in zip(*side, strict=True)
+            ]
+            for side in zip(futures, summaries, strict=True)
+        ]
+        of_users, of_items = (np.concatenate([it.counts for it in side]) for side in summaries)
+        self.counts = of_users, of_items
+        self.moments = Moments.pooled([summary.moments for summary in summaries[USERS]])
+
+        held = counted(self.moments.size, self.kind[:-1])
+        merged = counted(size - self.moments.size, "repeat")
+        rules = [note.partition(": ")[2] for it in summaries[USERS] for note in it.notes]
+        self.report = Report([
+            f"{held} from {counted(len(users), 'user')} on {counted(len(items), 'item')}",
+            plan.took, *skipped(tally.blanks), why,
+            *(f"Merged {merged} of a pair: {rule}." for rule in rules[:1]),
+        ])  # fmt: skip
+
+    def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
+        workers, shared = self._workers, self._workers.share(step)
+        hosted: dict[str, list[_Resident]] = defaultdict(list)
+        for shard, home in zip(self._shards[side], workers.homes(), strict=False):
+            hosted[home].append(shard)
+        tasks = []
+        for home, own in hosted.items():
+            jobs = [(it.checksum, [_outgoing(block[it.span]) for block in blocks]) for it in own]
+            futures = (shard.future for shard in own)
+            tasks.append(workers.submit(_solve, shared, Parcel.of(jobs), *futures, on=home))
+        for own, results in zip(hosted.values(), workers.gather(tasks), strict=True):
+            for shard, solved in zip(own, results, strict=True):
+                for block, rows in zip(blocks, solved, strict=True):
+                    block[shard.span] = rows
+
+    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+        if share >= 1:
+            return self.history()
+        return self._gather(chosen_users(self.counts[USERS], share, rng))
+
+    def history(self) -> Rows:
+        """All the ratings, user by user, brought here."""
+        return self._gather(np.arange(self.shape[USERS]))
+
+    def check_history(self) -> None:
+        """Refuse a fit whose histories could not be gathered at its end."""
+        remedy = "Leave the histories out of the model with histories=False (--no-histories)."
+        size = self.moments.size
+        if size > limits.ROWS:
+            raise LimitError(
+                f"A model holds at most {limits.ROWS:,} ratings, and there are {size:,}. {remedy}"
+            )
+        # Eight bytes a rating, and as much again while they arrive or are saved.
+        limits.check_memory(f"Keeping {size:,} ratings in the model", 16 * size, remedy)
+
+    def _gather(self, users: Offsets) -> Rows:
+        starts = np.concatenate([[0], np.cumsum(self.counts[USERS][users])])
+        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        tasks = []
+        for shard in self._shards[USERS]:
+            low, high = np.searchsorted(users, [shard.span.start, shard.span.stop])
+            task = self._workers.submit(_take, shard.future, shard.checksum, users[low:high])
+            tasks.append((slice(starts[low], starts[high]), task))
+        for cells, task in tasks:
+            columns[cells], values[cells] = task.result()
+        return Rows(starts, columns, values, self.shape[ITEMS])
+
+
+def _summarize(shard: Shard) -> _Summary:
+    rows = shard.rows
+    return _Summary(shard.first, rows.counts, Moments.of(rows.values), shard.notes, shard.checksum)
+
+
+class _Zeros(NamedTuple):
+    """Stands for a block that holds nothing yet, which need not travel."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def _outgoing(block: Floats) -> Floats | _Zeros:
+    return block if block.any() else _Zeros(block.shape, block.dtype)
+
+
+def _solve(shared: Parcel, jobs: Parcel, *own: Shard) -> list[list[Floats]]:
+    step, results = shared.open(), []
+    for shard, (checksum, given) in zip(own, jobs.open(), strict=True):
+        blocks = [np.zeros(*block) if isinstance(block, _Zeros) else block for block in given]
+        map_rows(step, shard.verified(checksum), *blocks, first=shard.first)
+        results.append(blocks)
+    return results
+
+
+def _take(shard: Shard, checksum: int, users: Offsets) -> tuple[np.ndarray, np.ndarray]:
+    rows = shard.verified(checksum)
+    if len(users) < len(rows):
+        rows = rows.take(users - shard.first)
+    return rows.columns, rows.values

@@ -1,0 +1,217 @@
+"""Reading a table on the workers, a part at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from dask.delayed import delayed
+from distributed import Future
+
+from penchant.cluster.workers import Workers, run
+from penchant.data import frames, long, times, wide
+from penchant.data.columns import Wanted
+from penchant.data.numbers import Numbers
+from penchant.data.options import Blank, Column, check_choice, check_options
+from penchant.data.ratings import Kind
+from penchant.data.sources import parquet_parts
+from penchant.data.table import LINE, Table, quoted
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import InputError
+from penchant.kernels.arrays import Indices
+
+_HEAD = 10_000  # rows on which the columns are judged
+_PART = 8_000_000  # the most rows that one task reads from a file
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A table for the workers to read. The options are those of `penchant.read`."""
+
+    data: Any
+    """A Parquet file, folder or glob that every worker sees, or a Dask dataframe."""
+    _: KW_ONLY
+    user: Column | None = None
+    item: Column | None = None
+    rating: Column | Literal[False] | None = None
+    time: Column | Literal[False] | None = None
+    kind: Kind | None = None
+    blank: Blank = None
+    day_first: bool | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("kind", self.kind, ["ratings", "counts"])
+        check_options({"decimal": self.decimal})
+        if not isinstance(self.data, str | os.PathLike) and not hasattr(self.data, "to_delayed"):
+            raise InputError(
+                "A cluster reads a Parquet file, folder or glob, or a Dask dataframe, and this is "
+                f"of type {type(self.data).__name__}. Save it as Parquet, or leave out client=."
+            )
+
+
+class Plan(NamedTuple):
+    """What was decided from the first rows, for every part to follow."""
+
+    name: str
+    columns: dict[str, str]
+    """The name of the column in each role that has one: user, item, value and time."""
+    counts_because: str | None
+    """The reason, if there is one, why the columns alone make the values counts."""
+    took: str
+    options: Source
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """Some rows of the table, in their order, with vocabularies of their own."""
+
+    vocabularies: tuple[Vocabulary, Vocabulary]
+    indices: tuple[Indices, Indices]
+    values: np.ndarray
+    times: pl.Series | None
+    blanks: int
+
+    def __sizeof__(self) -> int:
+        arrays = *self.indices, self.values, *(side.ids for side in self.vocabularies)
+        stamps = 0 if self.times is None else int(self.times.estimated_size())
+        return sum(array.nbytes for array in arrays) + stamps
+
+
+def read_parts(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]]]:
+    """Start reading. The parts are in the order of the table."""
+    if isinstance(source.data, str | os.PathLike):
+        return _read_files(workers, source)
+    frame, options = source.data, replace(source, data="")
+    looked, head = 0, frame._meta
+    while len(head) < _HEAD and looked < frame.npartitions:
+        looked = 8 * looked + 1
+        heads = frame.partitions[:looked].map_partitions(_first_rows, meta=frame._meta)
+        head = workers.client.compute(heads).result()
+    plan = _plan(frames.from_memory(head), options)
+    used = frame[[name for name in frame.columns if str(name).strip() in plan.columns.values()]]
+    read = delayed(run, traverse=False)
+    reads = [
+        read(_read_partition, rows, number, plan) for number, rows in enumerate(used.to_delayed())
+    ]
+    return plan, workers.client.compute(reads)
+
+
+def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]]]:
+    name = str(source.data)
+    if "://" in name:
+        raise InputError(f"{name} is not a path. Give dask.dataframe.read_parquet({name!r}).")
+    # The workers have working folders of their own.
+    path = str(Path(os.path.expanduser(name)).absolute()) if name else name  # noqa: PTH111
+    files, hive, plan = workers.submit(_survey, path, source).result()
+    addresses = workers.addresses()
+    shares = np.array_split(np.array(files, object), len(addresses))
+    counted = workers.gather([workers.submit(_heights, share.tolist()) for share in shares])
+    heights = [height for share in counted for height in share]
+    most = min(_PART, max(_HEAD, -(-sum(heights) // len(addresses))))
+    spans = [
+        (file, start, stop)
+        for file, height in zip(files, heights, strict=True)
+        for start, stop in pairwise(np.linspace(0, height, -(-height // most) + 1, dtype=int))
+    ]
+    # Neighbours go to one worker, which deals them out together.
+    homes = (addresses[number * len(addresses) // len(spans)] for number in range(len(spans)))
+    return plan, [
+        workers.submit(_read_span, *span, hive, plan, on=home)
+        for span, home in zip(spans, homes, strict=True)
+    ]
+
+
+def _survey(path: str, source: Source) -> tuple[list[str], pl.Schema | None, Plan]:
+    """The files, the types of the columns that their folders' names hold, and the plan."""
+    name = str(source.data)
+    with _explained(name):
+        files = [str(part) for part in parquet_parts(path)]
+        if not files:
+            raise InputError(
+                f"{name} is not Parquet, which is what a cluster reads. Convert it, or give a Dask "
+                "dataframe, such as dask.dataframe.read_csv gives."
+            )
+        head = pl.scan_parquet(files, glob=False, hive_partitioning=len(files) > 1).head(_HEAD)
+        schema = head.collect_schema()
+        plan = _plan(frames.from_lazy(head.collect().lazy(), name, schema.names()), source)
+    return files, schema if len(files) > 1 else None, plan
+
+
+def _plan(table: Table, source: Source) -> Plan:
+    if table.head.is_empty():
+        raise InputError(f"{table.source} has no rows.")
+    table.dialect.decimal = source.decimal
+    wanted = Wanted(source.user, source.item, source.rating, source.time)
+    if wide.choose_layout(table, wanted, source.blank) == "wide":
+        raise table.error(
+            "this is a wide table, and a cluster reads a row for each rating. Unpivot it, or name "
+            "its columns with user= and item= (--user, --item)."
+        )
+    chosen = long.columns_of(table, wanted, source.kind, source.blank)
+    roles = {"user": chosen.user, "item": chosen.item, "value": chosen.value, "time": chosen.time}
+    names = {role: table.names[at] for role, at in roles.items() if at is not None}
+    because = "since there is no value column" if chosen.value is None else "by the column's name"
+    return Plan(table.source, names, because if chosen.counts else None, table.took(roles), source)
+
+
+def _first_rows(frame: Any) -> Any:
+    return frame.head(_HEAD)
+
+
+def _heights(files: list[str]) -> list[int]:
+    heights = []
+    for file in files:
+        with _explained(file):
+            scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            heights.append(scan.select(pl.len()).collect().item())
+    return heights
+
+
+def _read_span(file: str, start: int, stop: int, hive: pl.Schema | None, plan: Plan) -> Part:
+    with _explained(file):
+        scan = pl.scan_parquet(file, glob=False, hive_partitioning=bool(hive), hive_schema=hive)
+        used = [name for name in scan.collect_schema() if name.strip() in plan.columns.values()]
+        rows = scan.select(pl.selectors.by_name(used)).slice(start, stop - start).collect()
+    return _read(frames.from_lazy(rows.lazy(), file, used), start, plan)
+
+
+def _read_partition(frame: Any, number: int, plan: Plan) -> Part:
+    return _read(replace(frames.from_memory(frame), source=f"Partition {number}"), 0, plan)
+
+
+def _read(table: Table, start: int, plan: Plan) -> Part:
+    if missing := sorted(set(plan.columns.values()) - set(table.names)):
+        raise table.error(f"there is no column {quoted(missing[0])}, which the first part has.")
+    at = {role: table.names.index(name) for role, name in plan.columns.items()}
+    table.dialect.decimal = plan.options.decimal
+    rows = table.whole(list(at.values())).with_columns(pl.col(LINE) + int(start))
+    ids = long.IdColumn(table, at["user"]), long.IdColumn(table, at["item"])
+    for column in ids:
+        column.check(rows)
+    values: np.ndarray = np.ones(len(rows), np.float32)
+    if "value" in at:
+        values = Numbers(table, plan.options.blank).read(rows, at["value"])
+    if (absent := np.isnan(values)).any():
+        rows, values = rows.filter(~absent), values[~absent]
+    for column in ids:
+        column.add(rows)
+    (users, user_of), (items, item_of) = (column.encode() for column in ids)
+    stamps = times.compact(rows[str(at["time"])]) if "time" in at else None
+    return Part((users, items), (user_of, item_of), values, stamps, int(absent.sum()))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"A worker cannot read {name} ({quoted(error)}). Check that it is whole, and that "
+            "every worker sees it at this path."
+        ) from error
