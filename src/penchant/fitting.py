@@ -92,7 +92,7 @@ def check_solver(solver: Any) -> None:
 
 def kind_for(solver: Solver | None, data: Any = None) -> Kind | None:
     """The kind of values that a named solver implies, unless the data's kind was given."""
-    if solver is None or (isinstance(data, Ratings) and getattr(data, "kind_given", False)):
+    if solver is None or (isinstance(data, Ratings) and data.kind_given):
         return None
     return "counts" if isinstance(solver, ImplicitALS) else "ratings"
 
@@ -175,10 +175,8 @@ class Job:
                 mean - float(os.environ.get("LK0", 1.5)) * spread,
                 mean + float(os.environ.get("LK1", 0)) * spread,
             )
-        solver, warm = search.completed(solver, liking, self.problem, self.rng, self.progress)
-        trainer = ImplicitTrainer(
-            solver, liking, self.problem, start.factors if start else warm, self.rng
-        )
+        solver = search.completed(solver, liking, self.problem, self.rng, self.progress)
+        trainer = ImplicitTrainer(solver, liking, self.problem, start and start.factors, self.rng)
         part, curve = train(trainer, None, self.progress)
         return (
             replace(part, rating_weight=float(os.environ.get("RW", 0.15)) * blended),

@@ -1,14 +1,204 @@
-"""Choosing the settings of `ImplicitALS` that were left unset, on a hold-out."""
+"""Choosing the settings of `ImplicitALS` that were left unset, on a hold-out of the training data.
 
+From a first guess by the data's shape, it walks one setting at a time while the lists improve, at
+a low rank. Then it doubles the rank while that pays.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant.evaluation.lists import list_quality
+from penchant.kernels.sparse import Rows
+from penchant.kernels.streams import draw_key
+from penchant.kernels.top import Candidates
+from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
+from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
+from penchant.solvers.training import Progress
+
+EPOCHS = 8
+
+_SAMPLE = 1_000_000  # ratings; whole users are drawn
+_HELD_OUT = 0.15
+_FEWEST_JUDGES = 20  # users with a held-out item; with fewer, the first guess is safer
+_SCORES = 1.5e8  # pairs scored for one trial
+_LIST_LENGTH = 20
+_FIRST_RANK, _LAST_RANK = 64, 512
+_SWEEPS = 5  # for a trial. Warm starts would need fewer, and favour whatever came before
+_WORTH_A_STEP = 1.002
+_WORTH_DOUBLING = 1.015  # a doubled rank costs two to four times the time and twice the memory
+_SURE_OF_MORE = 1.06  # after a gain like this the next doubling has always paid
+_MOST_STEPS = 6
+_USUAL_TRIALS = 16
 
 
-def completed(solver, liking, problem, rng, progress):
-    return replace(
-        solver,
-        rank=solver.rank or 64,
-        epochs=solver.epochs or 10,
-        regularization=solver.regularization or 30,
-        confidence=solver.confidence or 4,
-        compression=solver.compression or 0,
-    ), None
+class _Point(NamedTuple):
+    """Settings, with the confidence as its mean over the cells so that compression keeps it."""
+
+    rank: int
+    regularization: float
+    weight: float
+    compression: float
+
+
+def completed(
+    solver: ImplicitALS,
+    liking: tuple[float, float] | None,
+    problem: Problem,
+    rng: np.random.Generator,
+    progress: Progress | None,
+) -> ImplicitALS:
+    """The solver with every setting filled in."""
+    solver = replace(solver, epochs=solver.epochs or EPOCHS)
+    moments, highest_rank = problem.moments, _highest_rank(problem)
+    if solver.compression is None and (liking is not None or moments.lowest == moments.highest):
+        solver = replace(solver, compression=1.0 if liking is None else 0.0)
+    if solver.rank is None and highest_rank <= _FIRST_RANK:
+        solver = replace(solver, rank=highest_rank)
+    if None not in (solver.rank, solver.regularization, solver.confidence, solver.compression):
+        return solver
+    search = _Search(solver, liking, problem.sample(_SAMPLE / moments.size, rng), rng, progress)
+    point = search.run(highest_rank)
+    growth = _noise_level(problem.shape) / _noise_level(search.shape)
+    return search.settings(point._replace(regularization=point.regularization * growth))
+
+
+def _noise_level(shape: tuple[int, int]) -> float:
+    """The largest singular value of unit noise, in step with which the best penalty grows."""
+    return float(np.sqrt(shape).sum())
+
+
+def _highest_rank(problem: Problem) -> int:
+    """Keeps the factors' memory, and the time to turn them, in proportion to the ratings."""
+    rows, size, rank = sum(problem.shape), problem.moments.size, _LAST_RANK
+    while rank > 32 and (rows * rank > 50 * size + 1e7 or rows * rank**2 > 2e10 + 2000 * size):
+        rank //= 2
+    return min(rank, *problem.shape)
+
+
+class _Trial(NamedTuple):
+    quality: float
+    point: _Point
+
+
+class _Search:
+    def __init__(
+        self,
+        given: ImplicitALS,
+        liking: tuple[float, float] | None,
+        sample: Rows,
+        rng: np.random.Generator,
+        progress: Progress | None,
+    ) -> None:
+        self._given, self._liking, self._progress = given, liking, progress
+        used = sample.column_counts() > 0
+        renumbered = np.cumsum(used, dtype=np.int32)[sample.columns] - 1
+        sample = replace(sample, columns=renumbered, width=int(used.sum()))
+        self.shape, self._values = (len(sample), sample.width), sample.values
+        held = rng.random(len(sample.values)) < _HELD_OUT
+        held[sample.starts[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
+        self._problem = LocalProblem(sample.where(~held))
+        liked = sample.where(held & (sample.values >= liking[1] if liking else sample.values > 0))
+        judges = rng.permutation(np.flatnonzero(liked.counts))
+        self._judges = np.sort(judges[: max(1000, int(_SCORES / sample.width))])
+        self._liked, self._seen = liked.take(self._judges), self._problem.by_user.take(self._judges)
+        self._seed = draw_key(rng)
+        self._tried: dict[_Point, float] = {}
+
+    def settings(self, point: _Point) -> ImplicitALS:
+        """A point as settings. Those that were given stay."""
+        given, sizes = self._given, self._values[self._values > 0][:100_000].astype(np.float64)
+        usual = np.mean(sizes**point.compression) if len(sizes) and not self._liking else 1
+        confidence = given.confidence or float(f"{np.clip(point.weight / usual, 1e-12, 1e6):.3g}")
+        penalty = float(f"{point.regularization:.3g}")
+        if given.regularization is not None:
+            penalty = given.regularization
+        return ImplicitALS(point.rank, given.epochs, penalty, confidence, point.compression)
+
+    def run(self, highest_rank: int) -> _Point:
+        """The best point found."""
+        given = self._given
+        density = len(self._values) / (self.shape[USERS] * self.shape[ITEMS])
+        penalty, weight = 0.3 * _noise_level(self.shape), max(1.0, 0.7 / density**0.5)
+        rank = min(given.rank or _FIRST_RANK, _FIRST_RANK)
+        point = _Point(rank, penalty, weight, given.compression or 0.0)
+        if len(self._judges) < _FEWEST_JUDGES:
+            return point._replace(rank=given.rank or rank)
+        best = self._try(point)
+        for move in self._moves():
+            best = self._walk(best, move)
+        return self._grow(best, given.rank or highest_rank)
+
+    def _moves(self) -> list[Callable[[_Point, int], _Point]]:
+        def penalty(point: _Point, way: int) -> _Point:
+            return point._replace(regularization=point.regularization * 1.45**way)
+
+        def weight(point: _Point, way: int) -> _Point:
+            # Good settings lie on a ridge where the penalty grows nearly as the confidence does.
+            return _Point(
+                point.rank,
+                point.regularization * 1.75**way,
+                point.weight * 2**way,
+                point.compression,
+            )
+
+        def compression(point: _Point, way: int) -> _Point:
+            return point._replace(compression=float(np.clip(point.compression + way / 4, 0, 1)))
+
+        given = self._given
+        moves = [penalty] * (given.regularization is None) + [weight] * (given.confidence is None)
+        moves += [compression] * (given.compression is None)
+        return moves + moves[:1] * (len(moves) > 1)
+
+    def _walk(self, best: _Trial, move: Callable[[_Point, int], _Point]) -> _Trial:
+        for way in (1, -1):
+            start = best
+            for _ in range(_MOST_STEPS):
+                if (point := move(best.point, way)) == best.point:
+                    break
+                trial = self._try(point)
+                if trial.quality <= best.quality * _WORTH_A_STEP:
+                    break
+                best = trial
+            if best is not start:
+                break
+        return best
+
+    def _grow(self, best: _Trial, highest: int) -> _Point:
+        """More factors fit the observed cells more easily, so each doubling needs less weight."""
+        while best.point.rank < highest:
+            point = best.point._replace(rank=min(highest, 2 * best.point.rank))
+            trial = self._try(point)
+            gain = trial.quality / max(best.quality, 1e-9)
+            if gain >= _WORTH_DOUBLING or self._given.rank:
+                best = trial
+            if gain < _WORTH_DOUBLING and not self._given.rank:
+                break
+            if gain >= _SURE_OF_MORE and point.rank < highest <= 2 * point.rank:
+                return point._replace(rank=highest)
+        return best.point
+
+    def _try(self, point: _Point) -> _Trial:
+        if point not in self._tried:
+            self._tried[point] = self._quality(point)
+            if self._progress is not None:
+                done = len(self._tried)
+                self._progress("Tuning", done, max(_USUAL_TRIALS, done + 1))
+            import os
+
+            if os.environ.get("V"):
+                print("   ", point, round(self._tried[point], 4))
+        return _Trial(self._tried[point], point)
+
+    def _quality(self, point: _Point) -> float:
+        rng = np.random.default_rng(self._seed)  # one start for all, so that only settings differ
+        trainer = ImplicitTrainer(self.settings(point), self._liking, self._problem, None, rng)
+        for sweep in range(_SWEEPS):
+            trainer.step(sweep)
+        users, items = trainer.factors
+        candidates, length = Candidates.pack(items), min(_LIST_LENGTH, len(items))
+        seen = self._seen.starts, self._seen.columns
+        found, _ = candidates.best(users[self._judges], *seen, candidates.padding, length)
+        return float(list_quality(found, self._liked, self._liked.counts, length).ndcg.mean())

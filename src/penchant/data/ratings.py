@@ -44,6 +44,8 @@ class Ratings:
     report: Report = Report()  # noqa: RUF009 (immutable)
     time_problem: str | None = None
     """Why the data's time column gave no `times`. It is an error only where order matters."""
+    kind_given: bool = False
+    """Whether the caller said the kind. If not, a named solver overrules it."""
 
     @classmethod
     def from_cells(

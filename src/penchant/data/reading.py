@@ -45,6 +45,19 @@ def read(
     check_choice("layout", layout, ["long", "wide"])
     check_options(options)
     wanted = Wanted(user, item, rating, time)
+    ratings = _read(data, wanted, kind, layout, blank, day_first, options)
+    return ratings if kind is None or ratings.kind_given else replace(ratings, kind_given=True)
+
+
+def _read(
+    data: Any,
+    wanted: Wanted,
+    kind: Kind | None,
+    layout: Layout | None,
+    blank: Blank,
+    day_first: bool | None,
+    options: FileOptions,
+) -> Ratings:
     if isinstance(data, Ratings):
         if wanted != Wanted() or blank is not None:
             raise SettingError(

@@ -13,12 +13,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from penchant.kernels.arrays import LINE, Floats, Indices, Offsets, aligned
-from penchant.kernels.compiler import helper, kernel
-from penchant.kernels.rowwise import add_scaled, dot, fetch, set_product, set_scaled
-from penchant.kernels.simd import load, store, total, zeros
+from penchant.kernels.compiler import inline, kernel
+from penchant.kernels.rowwise import (
+    Lines,
+    add_scaled,
+    dot,
+    fetch,
+    lines_of,
+    set_product,
+    set_scaled,
+    width_of,
+)
+from penchant.kernels.simd import lane, load, store, total, totals, zeros
 from penchant.kernels.sparse import Rows
 
 _DIAGONAL, _INVERSE, _RESIDUAL, _DIRECTION, _IMAGE, _SCALED = range(6)
+_FIRST, _MIDDLE, _LAST = range(3)
+_UNROLLED = (64, 128)
 _AHEAD = 8
 _ONE = np.float32(1)
 _SOLVED = np.float32(1e-10)  # the share of its first squared residual at which a row is done
@@ -32,7 +43,7 @@ class ConjugateStep:
     diagonal: Floats
     """The eigenvalues of the fixed side's Gram matrix, plus the penalty."""
     weigh: Callable[[Floats], tuple[Floats, Floats]]
-    """Turns the values of cells into their confidences and preferences."""
+    """Turns the values of cells into `c - 1` and `c * t`."""
     steps: int
 
     @property
@@ -46,35 +57,38 @@ class ConjugateStep:
         vectors = aligned(6, self.fixed.shape[1])
         vectors[_DIAGONAL], vectors[_INVERSE] = self.diagonal, 1 / self.diagonal
         cells = rows.starts, rows.columns, *self.weigh(rows.values)
-        _improve(*cells, self.fixed, self.steps, solution, vectors)
+        _improve(*cells, self.fixed, self.steps, solution, vectors, lines_of(self.fixed, _UNROLLED))
 
 
 @kernel
 def _improve(
     starts: Offsets,
     columns: Indices,
-    confidence: Floats,
-    preference: Floats,
+    extra: Floats,
+    pulls: Floats,
     fixed: Floats,
     steps: int,
     solution: Floats,
     v: Floats,
+    lines: Lines,
 ) -> None:
-    width = fixed.shape[1]
+    width = width_of(fixed, lines)
     for row in range(len(starts) - 1):
-        cells = columns, confidence, preference, starts[row], starts[row + 1]
+        cells = columns, extra, pulls, starts[row], starts[row + 1]
         set_scaled(v, _DIRECTION, _ONE, solution, row, width)
-        _apply(*cells, _ONE, fixed, v)
+        _apply(*cells, _FIRST, fixed, v, width)
         set_scaled(v, _RESIDUAL, -_ONE, v, _IMAGE, width)
         set_product(v, _DIRECTION, v, _INVERSE, v, _RESIDUAL, width)
         left = dot(v, _RESIDUAL, v, _DIRECTION, width)
         enough = max(_SOLVED * left, np.float32(1e-24))
-        for _ in range(steps):
+        for step in range(steps):
             if not left > enough:
                 break
-            _apply(*cells, np.float32(0), fixed, v)
-            length = left / dot(v, _DIRECTION, v, _IMAGE, width)
+            stage = _LAST if step == steps - 1 else _MIDDLE
+            length = left / _apply(*cells, stage, fixed, v, width)
             add_scaled(solution, row, length, v, _DIRECTION, width)
+            if stage == _LAST:
+                break
             add_scaled(v, _RESIDUAL, -length, v, _IMAGE, width)
             set_product(v, _SCALED, v, _INVERSE, v, _RESIDUAL, width)
             before, left = left, dot(v, _RESIDUAL, v, _SCALED, width)
@@ -82,35 +96,33 @@ def _improve(
             add_scaled(v, _DIRECTION, _ONE, v, _SCALED, width)
 
 
-@helper
+@inline
 def _apply(
     columns: Indices,
-    confidence: Floats,
-    preference: Floats,
+    extra: Floats,
+    pulls: Floats,
     start: int,
     stop: int,
-    pull: np.float32,
+    stage: int,
     y: Floats,
     v: Floats,
-) -> None:
-    """image = matrix @ direction - pull * right-hand side.
+    width: int,
+) -> np.float32:
+    """Set the image to `matrix @ direction`, and give its product with the direction.
 
-    Four cells share each load of the direction and each store of the image.
+    The first stage also subtracts the right-hand side, and the last needs only the product. Four
+    cells share each load of the direction and each store of the image.
     """
-    width = y.shape[1]
     set_product(v, _IMAGE, v, _DIAGONAL, v, _DIRECTION, width)
-    whole = stop - (stop - start) % 4
+    curvature, curvatures = dot(v, _DIRECTION, v, _IMAGE, width), zeros(4)
+    whole, end = stop - (stop - start) % 4, np.uint64(len(columns) - 1)
     for cell in range(start, whole, 4):
-        if pull != 0 and cell + _AHEAD + 4 <= len(columns):  # later passes find them in the cache
+        j = np.uint64(cell)
+        if stage == _FIRST:  # later stages find the rows in the cache
             for ahead in range(_AHEAD, _AHEAD + 4):
-                fetch(y, columns[np.uint64(cell + ahead)], width)
-        j0, j1, j2, j3 = (
-            np.uint64(cell),
-            np.uint64(cell + 1),
-            np.uint64(cell + 2),
-            np.uint64(cell + 3),
-        )
-        a, b, c, d = columns[j0], columns[j1], columns[j2], columns[j3]
+                fetch(y, columns[min(np.uint64(cell + ahead), end)], width)
+        a, b = columns[j], columns[np.uint64(cell + 1)]
+        c, d = columns[np.uint64(cell + 2)], columns[np.uint64(cell + 3)]
         sum_a = sum_b = sum_c = sum_d = zeros(LINE)
         for k in range(0, width, LINE):
             direction = load(v, (_DIRECTION, k), LINE)
@@ -118,15 +130,20 @@ def _apply(
             sum_b = sum_b + direction * load(y, (b, k), LINE)
             sum_c = sum_c + direction * load(y, (c, k), LINE)
             sum_d = sum_d + direction * load(y, (d, k), LINE)
-        by_a = (confidence[j0] - _ONE) * total(sum_a) - pull * confidence[j0] * preference[j0]
-        by_b = (confidence[j1] - _ONE) * total(sum_b) - pull * confidence[j1] * preference[j1]
-        by_c = (confidence[j2] - _ONE) * total(sum_c) - pull * confidence[j2] * preference[j2]
-        by_d = (confidence[j3] - _ONE) * total(sum_d) - pull * confidence[j3] * preference[j3]
-        for k in range(0, width, LINE):
-            one = by_a * load(y, (a, k), LINE) + by_b * load(y, (b, k), LINE)
-            two = by_c * load(y, (c, k), LINE) + by_d * load(y, (d, k), LINE)
-            store(v, (_IMAGE, k), load(v, (_IMAGE, k), LINE) + (one + two))
+        alongs = totals(sum_a, sum_b, sum_c, sum_d)
+        by = load(extra, (j,), 4) * alongs
+        curvatures = curvatures + by * alongs
+        if stage == _FIRST:
+            by = by - load(pulls, (j,), 4)
+        if stage != _LAST:
+            for k in range(0, width, LINE):
+                image = load(v, (_IMAGE, k), LINE) + lane(by, 0) * load(y, (a, k), LINE)
+                image = image + lane(by, 1) * load(y, (b, k), LINE)
+                rest = lane(by, 2) * load(y, (c, k), LINE) + lane(by, 3) * load(y, (d, k), LINE)
+                store(v, (_IMAGE, k), image + rest)
     for j in range(np.uint64(whole), np.uint64(stop)):
         along = dot(v, _DIRECTION, y, columns[j], width)
-        by = (confidence[j] - _ONE) * along - pull * confidence[j] * preference[j]
-        add_scaled(v, _IMAGE, by, y, columns[j], width)
+        curvature += extra[j] * along * along
+        pull = pulls[j] if stage == _FIRST else np.float32(0)
+        add_scaled(v, _IMAGE, extra[j] * along - pull, y, columns[j], width)
+    return np.float32(curvature + total(curvatures))

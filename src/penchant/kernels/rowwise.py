@@ -3,11 +3,29 @@
 `width` is a multiple of 16. Where it is a constant of the caller, these loops unroll.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from penchant.kernels.arrays import LINE, Floats
 from penchant.kernels.compiler import inline
 from penchant.kernels.simd import load, prefetch, store, total, zeros
+
+Lines: TypeAlias = tuple[int, ...]
+
+
+def lines_of(rows: Floats, unrolled: tuple[int, ...]) -> Lines:
+    """An argument whose type, a tuple's length, makes the width a constant of the compiled code.
+
+    Each of the `unrolled` widths compiles anew, so they are few; one general kernel has the rest.
+    """
+    return (0,) * (rows.shape[1] // LINE if rows.shape[1] in unrolled else 0)
+
+
+@inline
+def width_of(rows: Floats, lines: Lines) -> int:
+    """The width of the rows: a constant, if `lines_of` made it one."""
+    return len(lines) * LINE if len(lines) else int(rows.shape[1])
 
 
 @inline

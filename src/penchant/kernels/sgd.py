@@ -17,7 +17,7 @@ from penchant.kernels import threads
 from penchant.kernels.arrays import LINE, Doubles, Floats, Indices, Offsets
 from penchant.kernels.atomics import acquire, release
 from penchant.kernels.compiler import inline, kernel
-from penchant.kernels.rowwise import dot, fetch
+from penchant.kernels.rowwise import Lines, dot, fetch, lines_of, width_of
 from penchant.kernels.simd import at_least, load, prefetch, store
 from penchant.kernels.sparse import Rows
 
@@ -26,7 +26,7 @@ from penchant.kernels.sparse import Rows
 _INTERLEAVED = 8
 _AHEAD = 16
 _SPINS = 200_000  # before a waiting thread offers its core to others
-_UNROLLED_WIDTHS = (16, 32, 64, 128)  # each compiles anew; one general kernel serves the rest
+_UNROLLED = (16, 32, 64, 128)
 import os
 
 _STRIPE = int(os.environ.get("STRIPE", 100000))
@@ -95,7 +95,7 @@ class Grid:
         bands = rng.permutation(self.blocks.shape[1] - 1)
         crossed = np.zeros(8 * len(bands), np.int64)  # one cache line a band
         errors = np.zeros(len(stripes))
-        variant = _variant(parameters, nonnegative)
+        variant = lines_of(parameters.user_factors, _UNROLLED), 0.0 if nonnegative else None
         turns, abandoned = iter(range(len(stripes))), threading.Event()
 
         def work(_: int) -> None:
@@ -119,13 +119,7 @@ def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, ste
     """Run one epoch over the cells as they are given, on one thread."""
     blocks, first = np.array([0, len(values)]), np.zeros(1, np.int64)
     place = cells, values, blocks, first, first.copy(), 0, np.zeros(1)
-    _cross(*place, 0, *parameters, *step, *_variant(parameters, False))
-
-
-def _variant(parameters: Parameters, nonnegative: bool) -> tuple[tuple[int, ...], float | None]:
-    """Two arguments whose types pick the compiled code: the length of the first is the width."""
-    width = parameters.user_factors.shape[1]
-    return (0,) * (width // LINE if width in _UNROLLED_WIDTHS else 0), 0.0 if nonnegative else None
+    _cross(*place, 0, *parameters, *step, lines_of(parameters.user_factors, _UNROLLED), None)
 
 
 @kernel
@@ -180,14 +174,14 @@ def _cross(
     penalty: float,
     bias_rate: float,
     bias_penalty: float,
-    lines: tuple[int, ...],
+    lines: Lines,
     floor: float | None,
 ) -> int:
     """Take one stripe across the bands, from the `done`th on. Gives how many it has crossed.
 
     `p` is (users, width) and `q` is (items, width).
     """
-    width = len(lines) * LINE if len(lines) else p.shape[1]
+    width = width_of(p, lines)
     step, keep = np.float32(rate), np.float32(1 - rate * penalty)
     bias_step, bias_keep = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
     for position in range(done, len(bands)):

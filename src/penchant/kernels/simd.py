@@ -138,6 +138,35 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @primitive
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four vectors as one vector, in a third of the instructions of four `total`s."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def fold(left: Any, right: Any, run: int) -> Any:
+            """Each run of `run` lanes, through both vectors, becomes the sum of its halves."""
+            size = left.type.count * (1 if right is left else 2)
+            low = [lane for lane in range(size) if lane % run < run // 2]
+            masks = (ir.VectorType(_INT, len(low))([n + by for n in low]) for by in (0, run // 2))
+            return builder.fadd(*(builder.shuffle_vector(left, right, mask) for mask in masks))
+
+        run = a.lanes // 2
+        value = fold(fold(*values[:2], a.lanes), fold(*values[2:], a.lanes), run)
+        while (run := run // 2) > 1:
+            value = fold(value, value, run)
+        return value
+
+    return _VectorType(4)(a, b, c, d), generate
+
+
+@primitive
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """One float of a vector."""
+    return types.float32(vector, index), lambda _, builder, __, values: builder.extract_element(
+        *values
+    )
+
+
+@primitive
 def at_least(typing: Any, vector: Any, floor: Any) -> Any:
     """Raise each lane to a floor. NaN stays NaN."""
 

@@ -102,10 +102,10 @@ class Rows:
         )
         return places, found
 
-    def merged(self, news: Self, add: bool) -> tuple[Self, Offsets]:
-        """These cells and others, which add to or replace those at the same place.
+    def merged(self, news: Self, add: bool) -> Self:
+        """These cells and others, which replace those at the same place, or add to them.
 
-        Also gives where among these cells the others were inserted. Sums stop at float32's limit.
+        Sums stop at the largest float32.
         """
         places, found = self.search(news.row_of_cells(), news.columns)
         fresh = places[~found]
@@ -114,14 +114,12 @@ class Rows:
         sums = news.values[found] + (values[changed].astype(np.float64) if add else 0)
         values[changed] = np.minimum(sums, np.finfo(np.float32).max)
         columns = np.insert(self.columns, fresh, news.columns[~found])
-        return type(self)(
-            self.starts + news.where(~found).starts, columns, values, self.width
-        ), fresh
+        return type(self)(self.starts + news.where(~found).starts, columns, values, self.width)
 
-    def sums(self, dense: Floats) -> Floats:
-        """For each row, the sum of an aligned matrix's rows at its columns. Values play no part."""
+    def sums(self, dense: Floats, weighted: bool = False) -> Floats:
+        """For each row, the sum of an aligned matrix's rows at its columns, by value if `weighted`."""
         product = aligned(len(self), dense.shape[1])
-        cells = self.columns, dense
+        cells = self.columns, self.values if weighted else self.values[:0], dense
         threads.each(
             lambda part: _sums(self.starts[part.start : part.stop + 1], *cells, product[part]),
             threads.row_ranges(self.starts, 8 * dense.shape[1], dense.shape[1]),
@@ -196,12 +194,13 @@ def _scatter(
 
 
 @kernel
-def _sums(starts: Offsets, columns: Indices, dense: Floats, out: Floats) -> None:
+def _sums(starts: Offsets, columns: Indices, values: Floats, dense: Floats, out: Floats) -> None:
     width = dense.shape[1]
     for row in range(len(out)):
         for cell in range(starts[row], starts[row + 1]):
             fetch(dense, columns[min(cell + _AHEAD, len(columns) - 1)], width)
-            add_scaled(out, row, np.float32(1), dense, columns[cell], width)
+            weight = values[cell] if len(values) else np.float32(1)
+            add_scaled(out, row, weight, dense, columns[cell], width)
 
 
 @kernel

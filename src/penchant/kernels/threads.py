@@ -24,11 +24,10 @@ from penchant.kernels.arrays import Offsets
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# A chunk's cost is counted in multiply-adds. The smallest is worth waking a thread for, and the
-# largest lets Ctrl-C through in well under a tenth of a second.
-_SMALLEST_CHUNK = 8e6
-_LARGEST_CHUNK = 1e9
-_CHUNKS = 128
+# A chunk's cost is counted in multiply-adds, of which a core does about 1e11 a second. The smallest
+# is worth waking a thread for, and the largest lets Ctrl-C through well within a tenth of a second.
+_SMALLEST_CHUNK = 1.5e7
+_LARGEST_CHUNK = 3e9
 
 _wanted: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -94,7 +93,10 @@ def row_ranges(starts: Offsets, cell_cost: float, row_cost: float) -> list[slice
 
 
 def _chunks(cost: float) -> int:
-    return int(max(1, min(_CHUNKS, cost / _SMALLEST_CHUNK), cost / _LARGEST_CHUNK))
+    """An even number that grows as the root of the cost: each costs time, and the last one idles."""
+    if cost < 2 * _SMALLEST_CHUNK:
+        return 1
+    return 2 * int(max((cost / _SMALLEST_CHUNK) ** 0.5, cost / _LARGEST_CHUNK / 2))
 
 
 @cache

@@ -13,6 +13,7 @@ from penchant.solvers.factors import RankingPart, RatingPart, Side
 from penchant.solvers.implicit import eigenbasis
 from penchant.solvers.problem import map_rows
 
+_LEAST_RIDGE = [[1e-3], [0]]  # with less, an anchor would be too far away for float32
 _PROJECTIONS = 40
 _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cells
 
@@ -21,7 +22,14 @@ class RatingFold:
     """Solves rows `x = (factors, bias)` of one side of a rating part."""
 
     def __init__(self, part: RatingPart, side: int) -> None:
-        other, self.part, self.prior = part.sides[1 - side], part, part.sides[side].prior
+        self.part, self.own, other = part, part.sides[side], part.sides[1 - side]
+        self.prior = self.own.prior._replace(
+            ridge=np.maximum(
+                self.own.prior.ridge
+                * np.array([[float(__import__("os").environ.get(k, 1))] for k in ("RM", "GM")]),
+                _LEAST_RIDGE,
+            )
+        )
         self.design = multiply(other.factors, self.prior.axes[:-1])
         """The other side's rows `(factors, 1)`, along the prior's axes."""
         if part.biases:
@@ -34,6 +42,19 @@ class RatingFold:
     def penalties(self, counts: Offsets) -> Doubles:
         """The penalty along each axis, for rows with these numbers of ratings."""
         return np.asarray(self.prior.ridge[0] + counts[:, None] * self.prior.ridge[1])
+
+    def anchors(self, rows: Offsets, misses: Rows, counts: Offsets) -> Doubles:
+        """The prior means for which these rows, as they are, best fit their ratings.
+
+        `misses` are those ratings' residuals. As the rows grow to `counts` ratings, the penalty
+        that this adds still pulls towards the prior's own mean.
+        """
+        own, rank, (mean, axes, _) = self.own, self.part.rank, self.prior
+        weighted = misses.with_values(misses.values * self.step.shifts[misses.columns, 1] ** 2)
+        pull = weighted.sums(self.design, weighted=True)[:, : rank + 1] * own.weight[rows, None]
+        place = (np.column_stack([own.factors[rows, :rank], own.bias[rows]]) - mean) @ axes
+        shift = (self.penalties(misses.counts) * place - pull) / self.penalties(counts)
+        return np.asarray(mean + shift @ axes.T)
 
     def solve(self, rows: Rows, means: Doubles | None = None, weight: Floats | None = None) -> Side:
         """The best rows for these ratings. `means` take the place of the prior's mean."""
@@ -104,7 +125,7 @@ class RankingFold:
     def contributions(self, row: Rows, column: int) -> Doubles:
         """What each observation of one row adds to its score for a column."""
         fixed = self.step.fixed[row.columns].astype(np.float64)
-        confidence, preference = self.part.weighing(row.values)
-        system = (fixed.T * (confidence - 1)) @ fixed + np.diag(self.step.diagonal)
+        extra, pulls = self.part.weighing(row.values)
+        system = (fixed.T * extra) @ fixed + np.diag(self.step.diagonal)
         reach = np.linalg.solve(system, self.step.fixed[column])
-        return np.asarray(fixed @ reach * confidence * preference)
+        return np.asarray(fixed @ reach * pulls)

@@ -109,7 +109,8 @@ class Lists:
     def _of_visitor(self, row: Rows) -> Floats:
         chosen = rated = None
         if self._ranking is not None:
-            lean = _lean(self._ranking.weighing(row.values)[1].sum())
+            extra, pulls = self._ranking.weighing(row.values)
+            lean = _lean(np.sum(pulls / np.maximum(extra + 1, 1e-12)))
             chosen = self._ranking_fold.solve(row) + lean * self._average_user
         if self._rating is not None:
             rated = self._rating_fold.solve(row).factors

@@ -61,7 +61,7 @@ def visitor_row(
     known = -1 if user is None else lookup.one(USERS, user)
     if known < 0 or contents.history is None:
         return row
-    return contents.history[known : known + 1].merged(row, add=contents.adds_counts)[0]
+    return contents.history[known : known + 1].merged(row, add=contents.adds_counts)
 
 
 def check_values(contents: Contents, values: np.ndarray) -> None:

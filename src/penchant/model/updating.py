@@ -1,11 +1,11 @@
 """Adding ratings to a model, and removing users and items, with no refit.
 
-The rating part is not solved again from the ratings, which would throw away what its solver knew.
-Each old rating is replaced by the model's own prediction for it, so that the old rows are the exact
-solution, and only the news in the batch moves them.
+The rating part is not simply solved again from the ratings, which would throw away what its solver
+knew. Each row's prior is first shifted to where the old row is the exact solution for the old
+ratings, so that only the news in the batch moves it.
 """
 
-import hashlib
+import hashlib, os
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.kernels.arrays import Floats, Indices, Offsets
+from penchant.kernels.arrays import Indices, Offsets
 from penchant.kernels.sparse import Rows
 from penchant.model.contents import Contents, Renumbering
 from penchant.model.folding import RankingFold, RatingFold
@@ -52,16 +52,20 @@ def with_batch(contents: Contents, batch: Ratings) -> Contents:
     users, old_users, batch_users = contents.vocabularies[USERS].union(batch.users)
     items, old_items, batch_items = contents.vocabularies[ITEMS].union(batch.items)
     grown = contents.renumbered(Renumbering(users, old_users), Renumbering(items, old_items))
-    cells = batch_users[batch.by_user.row_of_cells()], batch_items[batch.by_user.columns]
-    news = Rows.from_cells(*cells, batch.by_user.values, (len(users), len(items)))
+    pairs = batch_users[batch.by_user.row_of_cells()], batch_items[batch.by_user.columns]
+    news = Rows.from_cells(*pairs, batch.by_user.values, (len(users), len(items)))
     old = grown.histories()
-    history, new_places = old.merged(news, add=contents.adds_counts)
+    history = old.merged(news, add=contents.adds_counts)
     counts = history.counts, history.column_counts()
     touched = np.flatnonzero(news.counts), np.flatnonzero(news.column_counts())
     if grown.rating is not None:
-        missed = np.insert(grown.rating.residuals(old), new_places, 0)
-        targets = history.with_values(history.values - np.float32(grown.rating.scale) * missed)
-        _refold_rating(grown.rating, _of_rows(targets, touched), touched, grown.counts)
+        b = float(os.environ.get("BETA", 0))
+        missed = grown.rating.residuals(old)
+        misses = _of_rows(old.with_values(b * missed), touched)
+        targets = history.merged(
+            old.with_values(missed * np.float32((b - 1) * grown.rating.scale)), add=True
+        )
+        _refold_rating(grown.rating, _of_rows(targets, touched), misses, touched)
     if grown.ranking is not None:
         _refold_ranking(grown.ranking, _of_rows(history, touched), touched)
     bounds = grown.bounds if grown.bounds_given else Moments.of(history.values).bounds
@@ -95,22 +99,18 @@ def _of_rows(cells: Rows, touched: tuple[Offsets, Offsets]) -> tuple[Rows, Rows]
 
 def _refold_rating(
     part: RatingPart,
-    targets: tuple[Rows, Rows],
+    cells: tuple[Rows, Rows],
+    misses: tuple[Rows, Rows],
     touched: tuple[Offsets, Offsets],
-    old_counts: tuple[Offsets, Offsets],
 ) -> None:
-    """Move the touched rows, in place."""
-    before: list[Floats] = [
-        np.column_stack([side.factors[rows, : part.rank], side.bias[rows]])
-        for side, rows in zip(part.sides, touched, strict=True)
+    """Move the touched rows, in place. `misses` are the residuals of their old ratings."""
+    means = [
+        RatingFold(part, side).anchors(touched[side], misses[side], cells[side].counts)
+        for side in (USERS, ITEMS)
     ]
-    for side in (USERS, ITEMS) * _SWEEPS:
-        fold, own, rows = RatingFold(part, side), part.sides[side], touched[side]
-        # The share of the penalty that the new ratings bring pulls towards the prior's mean.
-        kept = fold.penalties(old_counts[side][rows]) / fold.penalties(targets[side].counts)
-        mean, axes = own.prior.mean, own.prior.axes
-        means = mean + ((before[side] - mean) @ axes * kept) @ axes.T
-        solved = fold.solve(targets[side], means, own.weight[rows])
+    for side in (USERS, ITEMS) * int(os.environ.get("SW", 2)):
+        own, rows = part.sides[side], touched[side]
+        solved = RatingFold(part, side).solve(cells[side], means[side], own.weight[rows])
         own.factors[rows], own.bias[rows] = solved.factors, solved.bias
 
 
@@ -118,6 +118,6 @@ def _refold_ranking(
     part: RankingPart, cells: tuple[Rows, Rows], touched: tuple[Offsets, Offsets]
 ) -> None:
     """Move the touched rows, in place."""
-    for side in (USERS, ITEMS) * _SWEEPS:
+    for side in (USERS, ITEMS) * int(os.environ.get("SW", 2)):
         own, rows = part.factors[side], touched[side]
         own[rows] = RankingFold(part, side).solve(cells[side], own[rows], _STEPS)

@@ -105,35 +105,48 @@ class BayesianTrainer(Trainer[RatingPart]):
         return float(self.scale * (noise / self.precision) ** 0.5)
 
     def result(self) -> RatingPart:
-        out = int(E("OUT", 1) * (self.rank + 1)) - 1
-        factors = self.average.factors(out)
-        users, items = (self._side(side, factors, out) for side in (USERS, ITEMS))
-        return RatingPart((users, items), out, self.offset, self.scale)
+        factors = self.average.factors(self.rank)
+        rows = [align(side, self.rank + 1) for side in factors]
+        for side, sums in zip(rows, self.bias_sums, strict=True):
+            side[:, self.rank] = sums / self.average.size
+        strays = [self._strays(side, rows[side], factors[1 - side]) for side in (USERS, ITEMS)]
+        users, items = (
+            Side(
+                factors[side],
+                rows[side][:, self.rank].copy(),
+                (self.weight_sums[side] / self.average.size).astype(np.float32),
+                self._prior(side, rows[side], strays),
+            )
+            for side in (USERS, ITEMS)
+        )
+        return RatingPart((users, items), self.rank, self.offset, self.scale)
 
-    def _side(self, side: int, factors: list[Floats], rank) -> Side:
-        """One side's averages, with its prior carried into their basis."""
-        chain, other = self.chains[side], self.chains[1 - side]
-        bias = (self.bias_sums[side] / self.average.size).astype(np.float32)
-        rows = align(factors[side], rank + 1)
-        rows[:, rank] = bias
-        # Averages spread less than the rows truly do; the last draws show by how much.
-        basis, counts = factors[1 - side], other.counts.astype(np.float32)
+    def _strays(self, side: int, rows: Floats, basis: Floats) -> Floats:
+        """How far the last draws lie from the averages, in the basis of the other side's."""
+        other, rank = self.chains[1 - side], self.rank
+        counts = other.counts.astype(np.float32)
         gram = cross(basis, basis, counts)[:rank, :rank]
         gram += (1e-6 * np.trace(gram) + 1e-30) * np.eye(rank)
-        turn = np.zeros((self.rank + 1, rank + 1))
-        turn[:-1, :-1] = np.linalg.solve(
-            gram, cross(basis, other.mean, counts)[:rank, : self.rank]
-        ).T
-        turn[-1, -1] = 1
-        strays = multiply(chain.draw, turn)
+        turn = np.eye(rank + 1)
+        turn[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
+        strays = multiply(self.chains[side].draw, turn)
         strays -= rows
-        thin = (chain.counts**-2.0 / np.sum(chain.counts**-2.0)).astype(np.float32)
-        mean = thin @ rows  # a row with no ratings is most like those with few
+        return strays
+
+    def _prior(self, side: int, rows: Floats, strays: list[Floats]) -> Prior:
+        """The prior under which a row, solved against the other side's averages, is its own average.
+
+        Rows truly spread as their averages and their strays together do. The other side's strays
+        make each rating less telling, which acts as a penalty for each rating.
+        """
+        size, counts, other = self.rank + 1, self.chains[side].counts, self.chains[1 - side]
+        thin = counts**-2.0  # a row with no ratings is most like those with few
+        mean = (thin / thin.sum()).astype(np.float32) @ rows
         centred = rows - mean
-        covariance = (cross(centred, centred) + cross(strays, strays))[: rank + 1, : rank + 1]
-        variances, axes = np.linalg.eigh((covariance + 1e-3 * np.eye(rank + 1)) / len(rows))
-        ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), np.zeros(rank + 1)])
-        weight = (self.weight_sums[side] / self.average.size).astype(np.float32)
-        return Side(
-            factors[side], bias, weight, Prior(mean[: rank + 1].astype(np.float64), axes, ridge)
-        )
+        scatter = (cross(centred, centred) + cross(strays[side], strays[side]))[:size, :size]
+        variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
+        shares = (other.counts * other.weight / other.counts.sum()).astype(np.float32)
+        blur = cross(strays[1 - side], strays[1 - side], shares)[: self.rank, : self.rank]
+        growth = np.maximum(np.sum(axes[:-1] * (blur @ axes[:-1]), axis=0), 0)
+        ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), growth])
+        return Prior(mean[:size].astype(np.float64), axes, ridge)

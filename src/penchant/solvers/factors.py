@@ -95,15 +95,16 @@ class Weighing:
     """For ratings: the value that counts as no liking at all, and the one that counts as 1."""
 
     def __call__(self, values: Floats) -> tuple[Floats, Floats]:
-        """The confidence and the preference of each value."""
+        """For each value, its confidence less 1, and its confidence times its preference."""
         if self.liking is None:
-            present = values > 0
-            scaled = np.float32(self.confidence) * values ** np.float32(self.compression)
+            sizes = values**self.compression if self.compression else np.sign(values)
             # Past a million, the cells that were not observed would be lost to rounding.
-            return np.where(present, np.minimum(scaled, 1e6), np.float32(1)), present.astype("f")
+            pulls = np.minimum(sizes, 1e6 / self.confidence) * self.confidence
+            return pulls - 1, pulls
         none, full = self.liking
-        preference = np.clip((values - np.float32(none)) / np.float32(full - none), 0, _FONDEST)
-        return np.full(len(values), self.confidence, np.float32), preference
+        pulls = (values - none) * (self.confidence / (full - none))
+        np.clip(pulls, 0, _FONDEST * self.confidence, out=pulls)
+        return np.full(len(values), self.confidence - 1, np.float32), pulls
 
 
 import os

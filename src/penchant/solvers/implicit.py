@@ -13,7 +13,7 @@ from penchant.solvers.problem import ITEMS, USERS, Problem
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Trainer
 
-_STEPS = 3  # of conjugate gradients: warm-started, more do not improve the lists
+_STEPS = 2  # of conjugate gradients: warm-started and preconditioned, more do not improve the lists
 
 
 @dataclass(frozen=True, repr=False)
