@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from penchant.data.ratings import Ratings
     from penchant.data.reading import read
     from penchant.data.splits import split
+    from penchant.evaluation.judging import compare, cross_validate, evaluate
+    from penchant.evaluation.tuning import tune
     from penchant.fitting import fit
     from penchant.model.model import Model, load
     from penchant.notebook import MF
@@ -30,10 +32,14 @@ __all__ = [
     "PenchantError",
     "PenchantWarning",
     "Ratings",
+    "compare",
+    "cross_validate",
+    "evaluate",
     "fit",
     "load",
     "read",
     "split",
+    "tune",
 ]
 
 # Names load on first use, so that `penchant --help` waits for neither Numba nor Polars.
@@ -46,10 +52,14 @@ _HOMES = {
     "Model": "model.model",
     "Ratings": "data.ratings",
     "SGD": "solvers.sgd",
+    "compare": "evaluation.judging",
+    "cross_validate": "evaluation.judging",
+    "evaluate": "evaluation.judging",
     "fit": "fitting",
     "load": "model.model",
     "read": "data.reading",
     "split": "data.splits",
+    "tune": "evaluation.tuning",
 }
 _SUBMODULES = "cluster", "datasets", "plots", "sklearn"
 
