@@ -20,6 +20,7 @@ from penchant.kernels.arrays import padded
 from penchant.model.contents import Contents
 from penchant.model.model import Model
 from penchant.progress import progress_bar
+from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.catalogue import SOLVERS, TRAINERS, Solver
 from penchant.solvers.factors import RankingPart, RatingPart, Start
@@ -40,6 +41,8 @@ def fit(
     bounds: tuple[float | None, float | None] | None = None,
     user_attributes: Any = None,
     item_attributes: Any = None,
+    client: Any = None,
+    histories: bool = True,
     progress: bool | Progress | None = None,
 ) -> Model:
     """Fit a model.
@@ -58,6 +61,10 @@ def fit(
         user_attributes: A table with a row for each user: numbers, categories and |-separated
             tags. Users with no ratings get a real prediction, and `Bayesian` improves thin rows.
         item_attributes: The same for items. A title column is kept in the model.
+        client: A Dask client or a scheduler's address, whose workers read and hold the data: a
+            Parquet folder or glob, a Dask dataframe or a `cluster.Source`. `ALS` stands in for
+            `Bayesian` there.
+        histories: False leaves the ratings out of the model. `recommend` then needs `history=`.
         progress: True or False to show a bar or not; by default a long fit shows one on a
             terminal. A function is called with the stage, the steps done and the most there can be.
     """
@@ -67,8 +74,19 @@ def fit(
     if threads is not None:
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
-        everything = read(data, kind=kind_for(solver, data))
         tables = attribution.read_tables(user_attributes, item_attributes)
+        if client is not None:
+            from penchant.cluster.problem import on_cluster
+
+            with on_cluster(data, client, solver, kind_for(solver), histories) as held:
+                everyone = held.vocabularies
+                solvers = (solver,) if solver else default_solvers(held.kind, ALS())
+                first = checked_start(start, solvers[0], everyone, everyone)
+                job = Job(held, everyone, held.kind, rng, report)
+                contents = job.run(solvers, given_bounds, validation, first)
+                contents = replace(contents, history=held.history() if histories else None)
+            return Model(attribution.with_unrated(contents, everyone, tables))
+        everything = read(data, kind=kind_for(solver, data))
         everyone, ratings = (everything.users, everything.items), _without_empty_rows(everything)
         vocabularies = ratings.users, ratings.items
         features = (
@@ -79,7 +97,7 @@ def fit(
         job = Job(LocalProblem(ratings.by_user, features), vocabularies, ratings.kind, rng, report)
         first = checked_start(start, solvers[0], everyone, vocabularies)
         contents = job.run(solvers, given_bounds, validation, first)
-        contents = replace(contents, history=ratings.by_user)
+        contents = replace(contents, history=ratings.by_user if histories else None)
         return Model(attribution.with_unrated(contents, everyone, tables))
 
 
