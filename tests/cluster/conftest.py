@@ -1,0 +1,65 @@
+import logging
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+
+
+@contextmanager
+def started():
+    """Two worker processes of one thread, on loopback."""
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="package")
+def running():
+    with started() as client:
+        yield client
+
+
+@pytest.fixture
+def client(running):
+    running.wait_for_workers(2, timeout=60)  # one that a test killed is started again
+    return running
+
+
+@pytest.fixture
+def table(stars):
+    """The stars in no order."""
+    frame = pl.DataFrame(dict(zip(("user", "item", "rating"), stars, strict=True)))
+    return frame.sample(fraction=1, shuffle=True, seed=0)
+
+
+@pytest.fixture
+def write_parts(tmp_path):
+    """Writes a frame as Spark would, with a marker, checksums and an empty part."""
+
+    def write(frame, parts=5, name="parts"):
+        folder = tmp_path / name
+        folder.mkdir(exist_ok=True)
+        cuts = np.linspace(0, len(frame), parts + 1, dtype=int)
+        for number, (start, stop) in enumerate(zip([0, *cuts], cuts, strict=False)):
+            frame[start:stop].write_parquet(folder / f"part-{number:05}.snappy.parquet")
+            (folder / f".part-{number:05}.snappy.parquet.crc").write_bytes(b"crc\0")
+        (folder / "_SUCCESS").touch()
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def parts(table, write_parts):
+    return write_parts(table)

@@ -1,0 +1,148 @@
+import logging
+import os
+import signal
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import penchant
+from penchant import limits
+from penchant.cluster import shards
+from penchant.cluster.problem import on_cluster
+from penchant.cluster.workers import ClusterError, Parcel
+from penchant.errors import InputError, LimitError, SettingError
+from penchant.solvers.problem import LocalProblem
+
+ALS = penchant.ALS(rank=8, epochs=4)
+IMPLICIT = penchant.ImplicitALS(rank=8, epochs=3, regularization=5, confidence=3, compression=1)
+
+
+def check_same(model, local):
+    assert model.settings == local.settings
+    assert model.bounds == local.bounds
+    for name in "user_factors", "item_factors", "user_bias", "item_bias":
+        np.testing.assert_allclose(getattr(model, name), getattr(local, name), atol=1e-4)
+    assert_frame_equal(model.recommend_all(5), local.recommend_all(5), abs_tol=1e-4)
+
+
+def killing(client, after, before=lambda: None):
+    """A progress function that kills one of the cluster's workers after some sweeps."""
+
+    def progress(stage, done, total):
+        if done == after:
+            before()
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+    return progress
+
+
+@pytest.mark.parametrize("solver", [ALS, IMPLICIT], ids=repr)
+@pytest.mark.parametrize("cells", [1500, 10**8])
+def test_gives_the_local_model(client, parts, solver, cells, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_CELLS", cells)
+    model = penchant.fit(parts, solver, seed=3, client=client)
+    check_same(model, penchant.fit(parts, solver, seed=3))
+
+
+def test_takes_an_address_and_the_other_options_of_fit(client, parts, table):
+    titles = pl.DataFrame({"item": ["film 001", "new"], "title": ["One", "New"]})
+    options = {
+        "validation": table.head(200),
+        "start": penchant.fit(parts, ALS),
+        "bounds": (2, 4),
+        "item_attributes": titles,
+    }
+    model = penchant.fit(parts, ALS, client=client.scheduler.address, **options)
+    check_same(model, penchant.fit(parts, ALS, **options))
+    assert "new" in model.items
+    assert model.curve[0].validation_rmse > 0
+
+
+def test_the_default_is_als_and_implicit_als_and_says_so(client, parts, caplog):
+    with caplog.at_level(logging.INFO, "penchant"):
+        model = penchant.fit(parts, client=client)
+    assert [type(solver) for solver in model.settings] == [penchant.ALS, penchant.ImplicitALS]
+    assert "ALS in place of Bayesian" in caplog.text
+    assert penchant.read(parts).summary() in caplog.text
+
+
+def test_the_sample_is_the_local_one(client, parts):
+    local = LocalProblem(penchant.read(parts).by_user).sample(0.2, np.random.default_rng(1))
+    with on_cluster(parts, client, None, None, True) as problem:
+        sample = problem.sample(0.2, np.random.default_rng(1))
+    for name in "starts", "columns", "values":
+        np.testing.assert_array_equal(getattr(sample, name), getattr(local, name))
+
+
+def test_histories_that_would_not_fit_are_refused_before_a_sweep(client, parts, monkeypatch):
+    sweeps = []
+    for name, value in ("memory_size", lambda: 1000), ("ROWS", 1000):
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, name, value)
+            with pytest.raises(LimitError, match=r"histories=False \(--no-histories\)"):
+                penchant.fit(parts, ALS, client=client, progress=lambda *step: sweeps.append(step))
+    assert not sweeps
+
+
+def test_a_model_without_histories_asks_for_one(client, parts, tmp_path):
+    penchant.fit(parts, ALS, client=client, histories=False).save(tmp_path / "m.penchant")
+    model, local = penchant.load(tmp_path / "m.penchant"), penchant.fit(parts, ALS)
+    assert model.predict(1, "film 001") == pytest.approx(local.predict(1, "film 001"))
+    with pytest.raises(SettingError, match="history="):
+        model.recommend(1)
+    assert len(model.recommend(1, history={"film 001": 5})) == 10
+
+
+@pytest.mark.parametrize("solver", [penchant.SGD, penchant.CoordinateDescent, penchant.Bayesian])
+def test_other_solvers_are_refused_before_anything_is_read(solver):
+    with pytest.raises(SettingError, match=f"{solver.__name__} cannot run on a cluster"):
+        penchant.fit("missing", solver(), client=object())
+
+
+def test_a_bad_client_is_our_error(parts):
+    with pytest.raises(SettingError, match="Dask Client"):
+        penchant.fit(parts, client=8786)
+    with pytest.raises(ClusterError, match="Cannot reach"):
+        penchant.fit(parts, client="nonsense://127.0.0.1")
+
+
+def test_another_version_on_the_workers_is_refused(client, parts, monkeypatch):
+    monkeypatch.setattr("penchant.cluster.workers.__version__", "0.0.0")
+    with pytest.raises(ClusterError, match=r"Install version 0\.0\.0"):
+        penchant.fit(parts, ALS, client=client)
+
+
+def test_the_workers_hold_nothing_after_a_fit_even_one_that_failed(client, parts):
+    def interrupt(*step):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as traceback:
+        penchant.fit(parts, ALS, client=client, progress=interrupt)
+    deadline = time.monotonic() + 20
+    while any(client.has_what().values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(client.has_what().values()), traceback
+
+
+def test_a_parcel_gives_aligned_copies():
+    given = np.arange(41, dtype=np.float32)[1:], np.empty(0)
+    opened = Parcel.of(given).open()
+    np.testing.assert_array_equal(opened[0], given[0])
+    assert opened[0].ctypes.data % 64 == 0
+    assert not np.shares_memory(opened[0], given[0])
+
+
+def test_a_killed_worker_costs_time_and_not_the_result(client, parts):
+    before = set(client.nthreads())
+    model = penchant.fit(parts, ALS, client=client, progress=killing(client, after=2))
+    assert before - set(client.nthreads())
+    check_same(model, penchant.fit(parts, ALS))
+
+
+def test_data_that_changed_before_it_was_read_again_is_an_error(client, table, write_parts):
+    progress = killing(client, 1, lambda: write_parts(table.with_columns(pl.col("rating") + 1)))
+    with pytest.raises(InputError, match="had changed"):
+        penchant.fit(write_parts(table), ALS, client=client, progress=progress)
