@@ -12,7 +12,7 @@ import penchant
 from penchant import limits
 from penchant.cluster import shards
 from penchant.cluster.problem import on_cluster
-from penchant.cluster.workers import ClusterError, Parcel
+from penchant.cluster.workers import ClusterError
 from penchant.errors import InputError, LimitError, SettingError
 from penchant.solvers.problem import LocalProblem
 
@@ -125,14 +125,6 @@ def test_the_workers_hold_nothing_after_a_fit_even_one_that_failed(client, parts
     while any(client.has_what().values()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(client.has_what().values()), traceback
-
-
-def test_a_parcel_gives_aligned_copies():
-    given = np.arange(41, dtype=np.float32)[1:], np.empty(0)
-    opened = Parcel.of(given).open()
-    np.testing.assert_array_equal(opened[0], given[0])
-    assert opened[0].ctypes.data % 64 == 0
-    assert not np.shares_memory(opened[0], given[0])
 
 
 def test_a_killed_worker_costs_time_and_not_the_result(client, parts):

@@ -17,9 +17,10 @@ from distributed import Future
 from penchant import limits
 from penchant.cluster import shards
 from penchant.cluster.census import Tally
+from penchant.cluster.parcels import Parcel, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, read_parts
-from penchant.cluster.workers import Parcel, Workers, connected, hold
+from penchant.cluster.workers import Workers, connected, hold
 from penchant.data.output import PathLike, atomic
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, PenchantError, SettingError
@@ -102,8 +103,10 @@ def _histories(workers: Workers, contents: Contents, data: Any) -> list[Future[A
     return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)
 
 
-def _write(shared: Parcel, shard: Shard, n: int, barred: Mask | None, stem: Path) -> list[str]:
-    contents: Contents = shared.open()
+def _write(
+    shared: list[Parcel], shard: Shard, n: int, barred: Mask | None, stem: Path
+) -> list[str]:
+    contents: Contents = unpack(shared)
     users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
     if (short := users[shard.rows.counts < contents.counts[USERS][users]]).size:
         user = contents.vocabularies[USERS].labels(short[:1])[0]

@@ -12,9 +12,10 @@ from distributed import Future
 
 from penchant import limits
 from penchant.cluster import census, shards
+from penchant.cluster.parcels import Parcel, pack, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, read_parts
-from penchant.cluster.workers import Parcel, Workers, connected
+from penchant.cluster.workers import Workers, connected
 from penchant.data.arrays import skipped
 from penchant.data.ratings import Kind, Report, counted
 from penchant.data.vocabulary import Vocabulary
@@ -114,7 +115,7 @@ class ClusterProblem(Problem):
         self.report = Report([
             f"{held} from {counted(len(users), 'user')} on {counted(len(items), 'item')}",
             plan.took, *skipped(tally.blanks), why,
-            *(f"Merged {merged} of a pair: {rule}." for rule in rules[:1]),
+            *(f"Merged {merged} of a pair: {rule}" for rule in rules[:1]),
         ])  # fmt: skip
 
     def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
@@ -126,7 +127,7 @@ class ClusterProblem(Problem):
         for home, own in hosted.items():
             jobs = [(it.checksum, [_outgoing(block[it.span]) for block in blocks]) for it in own]
             futures = (shard.future for shard in own)
-            tasks.append(workers.submit(_solve, shared, Parcel.of(jobs), *futures, on=home))
+            tasks.append(workers.submit(_solve, shared, pack(jobs), *futures, on=home))
         for own, results in zip(hosted.values(), workers.gather(tasks), strict=True):
             for shard, solved in zip(own, results, strict=True):
                 for block, rows in zip(blocks, solved, strict=True):
@@ -181,9 +182,9 @@ def _outgoing(block: Floats) -> Floats | _Zeros:
     return block if block.any() else _Zeros(block.shape, block.dtype)
 
 
-def _solve(shared: Parcel, jobs: Parcel, *own: Shard) -> list[list[Floats]]:
-    step, results = shared.open(), []
-    for shard, (checksum, given) in zip(own, jobs.open(), strict=True):
+def _solve(shared: list[Parcel], jobs: list[Parcel], *own: Shard) -> list[list[Floats]]:
+    step, results = unpack(shared), []
+    for shard, (checksum, given) in zip(own, unpack(jobs), strict=True):
         blocks = [np.zeros(*block) if isinstance(block, _Zeros) else block for block in given]
         map_rows(step, shard.verified(checksum), *blocks, first=shard.first)
         results.append(blocks)

@@ -108,11 +108,12 @@ def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any
         raise InputError(f"{name} is not a path. Give dask.dataframe.read_parquet({name!r}).")
     # The workers have working folders of their own.
     path = str(Path(os.path.expanduser(name)).absolute()) if name else name  # noqa: PTH111
-    files, hive, plan = workers.submit(_survey, path, source).result()
+    files = workers.submit(_files, path, name).result()
     addresses = workers.addresses()
     shares = np.array_split(np.array(files, object), len(addresses))
     counted = workers.gather([workers.submit(_heights, share.tolist()) for share in shares])
     heights = [height for share in counted for height in share]
+    hive, plan = workers.submit(_survey, files, source).result()
     most = min(_PART, max(_HEAD, -(-sum(heights) // len(addresses))))
     spans = [
         (file, start, stop)
@@ -127,20 +128,25 @@ def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any
     ]
 
 
-def _survey(path: str, source: Source) -> tuple[list[str], pl.Schema | None, Plan]:
-    """The files, the types of the columns that their folders' names hold, and the plan."""
-    name = str(source.data)
+def _files(path: str, name: str) -> list[str]:
     with _explained(name):
         files = [str(part) for part in parquet_parts(path)]
-        if not files:
-            raise InputError(
-                f"{name} is not Parquet, which is what a cluster reads. Convert it, or give a Dask "
-                "dataframe, such as dask.dataframe.read_csv gives."
-            )
+    if not files:
+        raise InputError(
+            f"{name} is not Parquet, which is what a cluster reads. Convert it, or give a Dask "
+            "dataframe, such as dask.dataframe.read_csv gives."
+        )
+    return files
+
+
+def _survey(files: list[str], source: Source) -> tuple[pl.Schema | None, Plan]:
+    """The types of the columns that the names of folders may hold, and the plan."""
+    name = str(source.data)
+    with _explained(name):
         head = pl.scan_parquet(files, glob=False, hive_partitioning=len(files) > 1).head(_HEAD)
         schema = head.collect_schema()
         plan = _plan(frames.from_lazy(head.collect().lazy(), name, schema.names()), source)
-    return files, schema if len(files) > 1 else None, plan
+    return schema if len(files) > 1 else None, plan
 
 
 def _plan(table: Table, source: Source) -> Plan:

@@ -1,6 +1,5 @@
 """The connection to a Dask cluster, and which worker does what."""
 
-import pickle
 import pkgutil
 import secrets
 import warnings
@@ -8,18 +7,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from distributed import Client, Future, KilledWorker, get_worker
 from distributed.comm.core import CommClosedError
-from numpy.typing import NDArray
 
 from penchant import __version__
+from penchant.cluster.parcels import Parcel, pack
 from penchant.errors import LimitError, PenchantError, SettingError
 from penchant.kernels import threads
-from penchant.kernels.arrays import aligned
 
 _WAIT_FOR_WORKERS = 60  # seconds
 
@@ -53,9 +50,11 @@ class Workers:
             future: Future[Any] = self.client.submit(run, function, *arguments, key=key, **place)
         return future
 
-    def share(self, value: Any) -> Future[Any]:
-        """Send a large value once. The workers pass it on among themselves, as a `Parcel`."""
-        return self.submit(hold, Parcel.of(value))
+    def share(self, value: Any) -> list[Future[Parcel]]:
+        """Send a large value once, a piece to each worker, so that no one link has to serve all."""
+        addresses = self.addresses()
+        pieces = pack(value, len(addresses))
+        return [self.submit(hold, it, on=home) for it, home in zip(pieces, addresses, strict=False)]
 
     def gather(self, futures: Sequence[Future[Any]]) -> list[Any]:
         """The results, or the error that a task raised."""
@@ -98,32 +97,6 @@ def run(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function with as many threads as its worker was given."""
     with threads.using(get_worker().state.nthreads), np.errstate(all="ignore"):
         return function(*arguments)
-
-
-@dataclass(frozen=True, repr=False)
-class Parcel:
-    """A pickled value whose arrays travel uncopied, and start on a cache line when opened."""
-
-    shell: bytes
-    arrays: list[NDArray[np.uint8]]
-
-    @classmethod
-    def of(cls, value: Any) -> "Parcel":
-        """Wrap a value. The parcel shares its memory."""
-        buffers: list[pickle.PickleBuffer] = []
-        shell = pickle.dumps(value, 5, buffer_callback=buffers.append)
-        return cls(shell, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
-
-    def open(self) -> Any:
-        """A copy of the value, which is the caller's to change."""
-        copies = []
-        for array in self.arrays:
-            copies.append(aligned(1, len(array) // 4 + 1)[0].view(np.uint8)[: len(array)])
-            copies[-1][:] = array
-        return pickle.loads(self.shell, buffers=copies)
-
-    def __sizeof__(self) -> int:
-        return len(self.shell) + sum(map(len, self.arrays))
 
 
 def hold(value: Any) -> Any:

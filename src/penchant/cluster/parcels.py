@@ -1,0 +1,42 @@
+"""Values in transit: their arrays travel uncopied, and arrive on cache lines for the kernels."""
+
+import pickle
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.kernels.arrays import aligned
+
+_SMALLEST = 1 << 20  # bytes that are worth a task of their own
+
+
+@dataclass(frozen=True, repr=False)
+class Parcel:
+    """A stretch of a pickle, and of each array that was left out of it."""
+
+    stretches: list[NDArray[np.uint8]]
+
+    def __sizeof__(self) -> int:
+        return sum(map(len, self.stretches))
+
+
+def pack(value: Any, most: int = 1) -> list[Parcel]:
+    """A value in up to `most` equal parcels, which share its memory."""
+    buffers: list[pickle.PickleBuffer] = []
+    shell = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    wholes = [np.frombuffer(raw, np.uint8) for raw in (shell, *(it.raw() for it in buffers))]
+    count = min(most, sum(map(len, wholes)) // _SMALLEST + 1)
+    cut = (np.array_split(whole, count) for whole in wholes)
+    return [Parcel(list(stretches)) for stretches in zip(*cut, strict=True)]
+
+
+def unpack(parcels: list[Parcel]) -> Any:
+    """A copy of the value, which is the caller's to change."""
+    wholes = []
+    for stretches in zip(*(parcel.stretches for parcel in parcels), strict=True):
+        size = sum(map(len, stretches))
+        storage = aligned(1, size // 4 + 1)[0].view(np.uint8)[:size]
+        wholes.append(np.concatenate(stretches, out=storage))
+    return pickle.loads(wholes[0].data, buffers=wholes[1:])
