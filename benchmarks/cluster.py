@@ -117,7 +117,7 @@ def spark_als(parts: Path, few: Path, test: pl.DataFrame) -> tuple[float, float]
 
 
 def costs(name: str, parts: Path, few: Path) -> Iterator[Row]:
-    """Bytes on the loopback interface, which should be otherwise idle, and workers' memory (Linux)."""
+    """Bytes on loopback, which should be otherwise idle, and the workers' memory (Linux)."""
     size = pl.scan_parquet(parts).select(pl.len()).collect().item()
     for solver, width, copies in (penchant.ALS(rank=32, epochs=3), 33, 3), (IMPLICIT, 64, 5):
         sent: list[int] = []

@@ -123,7 +123,7 @@ def test_a_bad_time_is_an_error_only_where_it_decides(client, write_parts):
 
 def test_a_bad_source_is_our_error(client, table, write_parts, tmp_path):
     table.write_csv(tmp_path / "ratings.csv")
-    damaged, uneven = write_parts(table, name="damaged"), write_parts(table, name="uneven")
+    damaged, uneven = write_parts(table, name="damaged"), write_parts(pl.concat([table] * 3))
     (damaged / "part-00009.parquet").write_bytes(b"PAR1\x15 cut short")
     table.drop("rating").write_parquet(uneven / "part-00009.parquet")
     wide = pl.DataFrame({"user": ["a", "b"], "q1": [1, 2], "q2": [None, 3], "q3": [2, 2]})

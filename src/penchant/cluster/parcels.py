@@ -26,7 +26,7 @@ def pack(value: Any, most: int = 1) -> list[Parcel]:
     """A value in up to `most` equal parcels, which share its memory."""
     buffers: list[pickle.PickleBuffer] = []
     shell = pickle.dumps(value, 5, buffer_callback=buffers.append)
-    wholes = [np.frombuffer(raw, np.uint8) for raw in (shell, *(it.raw() for it in buffers))]
+    wholes = [np.frombuffer(it.raw(), np.uint8) for it in (pickle.PickleBuffer(shell), *buffers)]
     count = min(most, sum(map(len, wholes)) // _SMALLEST + 1)
     cut = (np.array_split(whole, count) for whole in wholes)
     return [Parcel(list(stretches)) for stretches in zip(*cut, strict=True)]

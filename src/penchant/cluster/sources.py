@@ -218,6 +218,6 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(
-            f"A worker cannot read {name} ({quoted(error)}). Check that it is whole, and that "
-            "every worker sees it at this path."
+            f"A worker cannot read {name} ({quoted(error)}). Check that every part is whole and "
+            "has the same columns, and that every worker sees it at this path."
         ) from error
