@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from penchant.errors import PenchantError, PenchantWarning
 
 if TYPE_CHECKING:
+    from penchant.completion.tables import complete
     from penchant.data.ratings import Ratings
     from penchant.data.reading import read
     from penchant.data.splits import split
@@ -33,6 +34,7 @@ __all__ = [
     "PenchantWarning",
     "Ratings",
     "compare",
+    "complete",
     "cross_validate",
     "evaluate",
     "fit",
@@ -53,6 +55,7 @@ _HOMES = {
     "Ratings": "data.ratings",
     "SGD": "solvers.sgd",
     "compare": "evaluation.judging",
+    "complete": "completion.tables",
     "cross_validate": "evaluation.judging",
     "evaluate": "evaluation.judging",
     "fit": "fitting",

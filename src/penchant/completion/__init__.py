@@ -1,0 +1,1 @@
+"""Filling the blanks of tables whose columns may be in different units."""

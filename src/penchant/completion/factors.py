@@ -1,0 +1,73 @@
+"""A factor model of standardized columns, which solves any row from the cells that it has."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from penchant.data.ratings import Ratings
+from penchant.data.vocabulary import Vocabulary
+from penchant.fitting import fit
+from penchant.kernels.arrays import Doubles, align
+from penchant.kernels.sparse import Rows
+from penchant.model.description import contents_of
+from penchant.model.folding import RatingFold
+from penchant.solvers.bayesian import Bayesian
+from penchant.solvers.catalogue import Solver
+from penchant.solvers.factors import RatingPart
+from penchant.solvers.problem import ITEMS, USERS
+
+_FULL_RANK = 63  # up to this many columns, each gets a factor: any covariance can then be learned
+_ENTRIES = 1 << 21  # of the rows' covariances, held at a time
+
+
+@dataclass(frozen=True)
+class ColumnFactors:
+    """The columns' side of a fit, and the rows' prior. It holds nothing of any one row."""
+
+    part: RatingPart
+
+    @classmethod
+    def fit(cls, table: Doubles, solver: Solver | None, options: dict[str, Any]) -> Self:
+        """Fit a table that has at least one value."""
+        height, width = table.shape
+        solver = solver or Bayesian(rank=width if width <= _FULL_RANK else None)
+        ids = Vocabulary.range(height), Vocabulary.range(width)
+        model = fit(Ratings(*ids, _cells(table), "ratings"), solver, **options)
+        part = contents_of(model).rating_part()
+        return cls(part.with_side(USERS, part.newcomers(USERS, 1)))
+
+    def filled(self, table: Doubles) -> Doubles:
+        """The table with every blank predicted from the rest of its row."""
+        part, columns = self.part, self.part.sides[ITEMS]
+        rows = self._fold().solve(_cells(table))
+        scores = rows.factors[:, : part.rank].astype(np.float64) @ columns.factors[:, : part.rank].T
+        scores += rows.bias[:, None]
+        scores += columns.bias
+        return np.where(np.isnan(table), part.offset + part.scale * scores, table)
+
+    def deviations(self, table: Doubles) -> Doubles:
+        """How uncertain each blank is, given which cells its row has, up to a common factor."""
+        fold, size = self._fold(), self.part.rank + 1
+        design, weights = fold.design[:, :size].astype(np.float64), self.part.sides[ITEMS].weight
+        variances = np.empty(table.shape)
+        step = max(1, _ENTRIES // (size * max(size, table.shape[1])))
+        for start in range(0, len(table), step):
+            present = ~np.isnan(table[start : start + step])
+            precisions = (design.T * (present * weights)[:, None, :]) @ design
+            precisions += fold.penalties(present.sum(axis=1))[:, :, None] * np.eye(size)
+            reach = design @ np.linalg.inv(precisions)
+            variances[start : start + step] = np.einsum("rck,ck->rc", reach, design)
+        return np.sqrt(np.maximum(variances, 0) + 1 / weights)
+
+    def _fold(self) -> RatingFold:
+        columns = self.part.sides[ITEMS]
+        columns = replace(columns, factors=align(columns.factors))  # a pickle loses the alignment
+        return RatingFold(self.part.with_side(ITEMS, columns), USERS)
+
+
+def _cells(table: Doubles) -> Rows:
+    present = ~np.isnan(table)
+    starts = np.append(0, np.cumsum(present.sum(axis=1)))
+    columns = np.broadcast_to(np.arange(table.shape[1], dtype=np.int32), table.shape)[present]
+    return Rows(starts, columns, table[present].astype(np.float32), table.shape[1])

@@ -1,0 +1,116 @@
+"""Each column's centre, scale and bounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from penchant.arguments import checked_bounds
+from penchant.errors import SettingError
+from penchant.kernels.arrays import Doubles, Mask, Offsets
+
+_THIN = 20  # with fewer values than this, a column says little of its own scale
+_LEAST_FOR_SPREAD = 8
+_ALIKE = 4  # columns on one scale differ in centre and in spread by less than this many spreads
+_MOSTLY = 0.9
+_FARTHEST = 1e6  # standard deviations; a new row beyond it would overflow 32-bit sums
+
+
+@dataclass(frozen=True)
+class Units:
+    """How the columns are standardized."""
+
+    centre: Doubles
+    """NaN for an empty column whose units cannot be known."""
+    scale: Doubles
+    """Zero for a column with one value throughout."""
+    low: Doubles
+    high: Doubles
+
+    @classmethod
+    def of(cls, values: Doubles, bounds: Doubles) -> Self:
+        """Measure a table. `bounds` has given lows and highs, and NaN where none was given.
+
+        Thin columns borrow from the rest of the table if all are on one scale, as ratings are.
+        """
+        own = _Summary.of(values)
+        centre, scale, low, high = own.centre, own.spread, own.low, own.high
+        thin = own.count < _THIN
+        low = np.where(thin | (own.lowest < 0), low, np.maximum(low, 0))  # no negative incomes
+        if thin.any() and (shared := _on_one_scale(own)).any():
+            pool = _Summary.of(values[:, shared].reshape(-1, 1))
+            centre, scale = np.where(shared, pool.centre, centre), scale.copy()
+            scale[shared] = pool.spread
+            low[shared] = np.maximum(np.where(thin, -np.inf, low)[shared], pool.low)
+            high[shared] = np.minimum(np.where(thin, np.inf, high)[shared], pool.high)
+        low, high = np.where(np.isnan(bounds), [low, high], bounds)
+        return cls(centre, scale, low, high)
+
+    def standardized(self, values: Doubles) -> Doubles:
+        """In standard deviations. Columns that do not vary teach nothing, and become blank."""
+        with np.errstate(over="ignore"):
+            scaled = (values - self.centre) / np.where(self.scale > 0, self.scale, np.nan)
+        return np.asarray(scaled.clip(-_FARTHEST, _FARTHEST))
+
+    def restored(self, standardized: Doubles) -> Doubles:
+        """In the columns' own units, and within their bounds."""
+        return self.clipped(self.centre + self.scale * standardized)
+
+    def clipped(self, values: Doubles) -> Doubles:
+        """Within the columns' bounds."""
+        return np.asarray(values.clip(self.low, self.high))
+
+
+def given_bounds(bounds: Any, names: Sequence[Any]) -> Doubles:
+    """The lows and the highs, from `(low, high)` or `{column: (low, high)}`. NaN is not given."""
+    ends = np.full((2, len(names)), np.nan)
+    if not isinstance(bounds, Mapping):
+        ends.T[:] = checked_bounds(bounds) or np.nan
+        return ends
+    for name, pair in bounds.items():
+        columns = [at for at, other in enumerate(names) if str(other) == str(name)]
+        if not columns:
+            shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
+            raise SettingError(f"bounds names {name!r}, and the columns to fill are {shown}.")
+        ends.T[columns] = checked_bounds(pair) or np.nan
+    return ends
+
+
+class _Summary(NamedTuple):
+    count: Offsets  # type: ignore[assignment]
+    centre: Doubles
+    spread: Doubles
+    lowest: Doubles
+    low: Doubles
+    high: Doubles
+    """An end that occurs more than once is a bound, as the ends of a scale are."""
+
+    @classmethod
+    def of(cls, values: Doubles) -> Self:
+        count = np.count_nonzero(~np.isnan(values), axis=0)
+        lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+        low, high = (
+            np.where(np.count_nonzero(values == end, axis=0) > 1, end, none)
+            for end, none in ((lowest, -np.inf), (highest, np.inf))
+        )
+        # As shares of the range, so that squares neither overflow nor vanish.
+        width = np.where(highest > lowest, highest - lowest, 1)
+        shares = (values - lowest) / width
+        mean = np.nansum(shares, axis=0) / np.maximum(count, 1)
+        variance = np.nansum((shares - mean) ** 2, axis=0) / np.maximum(count, 1)
+        return cls(count, lowest + mean * width, variance**0.5 * width, lowest, low, high)
+
+
+def _on_one_scale(columns: _Summary) -> Mask:
+    """The columns that are like the typical one, empty ones too, if nearly all are."""
+    filled, varied = columns.count > 0, columns.spread > 0
+    if not varied.any():
+        return np.full(len(filled), np.ptp(columns.centre[filled]) == 0)
+    centre, spread = np.median(columns.centre[filled]), np.median(columns.spread[varied])
+    alike = ~(np.abs(columns.centre - centre) > _ALIKE * spread)
+    alike &= columns.spread < _ALIKE * spread
+    # A few equal ratings happen by chance; a few that differ by a hair are in another unit.
+    by_chance = (columns.count < _LEAST_FOR_SPREAD) & ~varied
+    alike &= by_chance | (columns.spread > spread / _ALIKE)
+    return np.asarray(alike & (alike[filled].mean() >= _MOSTLY))
