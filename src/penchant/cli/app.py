@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import asking, fitting, inspecting
+from penchant.cli import asking, fitting, inspecting, serving
 
 app = App(
     name="penchant",
@@ -26,6 +26,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     asking.explain,
     fitting.update,
     inspecting.info,
+    serving.serve,
 )
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)

@@ -1,0 +1,154 @@
+"""The questions that the server takes, with their limits, and the answers that it gives."""
+
+from typing import Annotated, Literal, NotRequired, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12
+
+BODY_BYTES = 4_000_000
+QUERY_BYTES = 32_000
+ROWS = 10_000  # of an answer, and of a history
+FILTER_IDS = 100_000
+QUERY_IDS = 1000  # for one name
+
+Id = int | str
+Length = Annotated[int, Field(ge=1, le=ROWS, description="The length of the list.")]
+Few = Annotated[list[Id], Field(max_length=QUERY_IDS, fail_fast=True)]
+Rows = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
+Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
+History = Annotated[
+    Annotated[dict[str, float], Field(max_length=ROWS)] | Rows | None,
+    Field(description="One person's {item: value} or list of items, by id or title."),
+]
+_ONLY = Field(description="The items to choose from.")
+_EXCLUDE = Field(description="Items to leave out.")
+_USERS = Field(description="One user, or a user for each item.")
+_ITEMS = Field(description="One item, or several.")
+
+
+class Question(BaseModel):
+    """A query string or a JSON body. A name that it does not take is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def size(self) -> int:
+        """The number of entries that the question holds or asks for."""
+        return sum(
+            len(value) if isinstance(value, list | dict) else value if name == "n" else 0
+            for name, value in vars(self).items()
+        )
+
+
+class Recommend(Question):
+    user: Id | None = Field(
+        default=None, description="Without one, what is popular and well liked."
+    )
+    n: Length = 10
+    only: Annotated[Few | None, _ONLY] = None
+    exclude: Annotated[Few | None, _EXCLUDE] = None
+
+
+class RecommendBody(Recommend):
+    only: Annotated[Filter | None, _ONLY] = None
+    exclude: Annotated[Filter | None, _EXCLUDE] = None
+    history: History = None
+
+
+class Predict(Question):
+    user: Annotated[Id | Few | None, _USERS] = None
+    item: Annotated[Id | Few, _ITEMS]
+    level: float | None = Field(
+        default=None,
+        ge=1e-6,
+        le=1 - 1e-6,
+        description="Adds the interval with this share of ratings.",
+    )
+
+
+class PredictBody(Predict):
+    user: Annotated[Id | Rows | None, _USERS] = None
+    item: Annotated[Id | Rows, _ITEMS]
+    history: History = None
+
+
+class Similar(Question):
+    item: Id | None = Field(default=None, description="Find the items like this one.")
+    user: Id | None = Field(default=None, description="Or the users like this one.")
+    n: Length = 10
+
+    @model_validator(mode="after")
+    def _one_side(self) -> Self:
+        if (self.item is None) == (self.user is None):
+            raise ValueError("give either item or user")
+        return self
+
+
+class Explain(Question):
+    user: Id | None = Field(default=None, description="Whose list it is.")
+    item: Id = Field(description="The item to explain.")
+    n: Length = 10
+
+    @model_validator(mode="after")
+    def _someone(self) -> Self:
+        if self.user is None and getattr(self, "history", None) is None:
+            raise ValueError("give a user, or post a history")
+        return self
+
+
+class ExplainBody(Explain):
+    history: History = None
+
+
+class Item(TypedDict):
+    item: Id
+    score: float
+    title: NotRequired[str | None]
+
+
+class User(TypedDict):
+    user: Id
+    score: float
+
+
+class Items(TypedDict):
+    """Best first. `unknown_items` are those of a history or a filter that matched no one item."""
+
+    items: list[Item]
+    unknown_user: bool
+    unknown_items: list[Id]
+
+
+class Neighbours(TypedDict, total=False):
+    """Items for an item, and users for a user."""
+
+    items: list[Item]
+    users: list[User]
+
+
+class Prediction(TypedDict):
+    user: Id | None
+    item: Id
+    prediction: float
+    unknown: Literal["user", "item", "both"] | None
+    low: NotRequired[float]
+    high: NotRequired[float]
+    title: NotRequired[str | None]
+
+
+class Predictions(TypedDict):
+    """In the order asked. `unknown_items` are those of a history that matched no one item."""
+
+    predictions: list[Prediction]
+    unknown_items: list[Id]
+
+
+class Health(TypedDict):
+    """`version` counts the models loaded. While the file is unusable, the model is `stale`."""
+
+    status: Literal["ok"]
+    version: int
+    stale: bool
+
+
+class Refusal(TypedDict):
+    detail: str
