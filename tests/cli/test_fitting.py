@@ -41,6 +41,7 @@ def test_every_setting_and_reader_option_has_a_flag():
         ("--solver als --nonnegative", "--nonnegative does not apply to als"),
         ("--solver implicit --biases", "--biases does not apply"),
         ("--solver sgd --rank 0", "rank must be a whole number"),
+        ("--solver sgd --kind counts", "read as counts"),
         ("--solver svd", "svd"),
         ("--rating stars", "no column 'stars'"),
         ("--rating 3 --no-rating", "one option for the rating column"),

@@ -52,6 +52,10 @@ WRITERS = [
     "recommend m.penchant --users ratings.csv",
     "explain m.penchant --item 1 --history ratings.csv",
     "update m.penchant ratings.csv",
+    "evaluate ratings.csv",
+    "evaluate m.penchant ratings.csv",
+    "tune ratings.csv --solver sgd",
+    "complete ratings.csv",
 ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import asking, fitting, inspecting, serving
+from penchant.cli import asking, completing, fitting, inspecting, judging, serving
 
 app = App(
     name="penchant",
@@ -25,6 +25,9 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     asking.similar,
     asking.explain,
     fitting.update,
+    judging.evaluate,
+    judging.tune,
+    completing.complete,
     inspecting.info,
     serving.serve,
 )

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.reading import File, Files, Id, Ids, Reading
+from penchant.cli.reading import Cluster, File, Files, Id, Ids, Length, Reading
 from penchant.cli.results import Output
+from penchant.cli.terminal import note
 from penchant.errors import SettingError
 
 if TYPE_CHECKING:
     from penchant import Model
-
-Length = Annotated[int, Parameter(name="-n", show_default=True)]
 
 
 def predict(
@@ -69,6 +68,8 @@ def recommend(
     exclude: File = None,
     only_item: Ids = (),
     exclude_item: Ids = (),
+    cluster: Cluster = None,
+    data: File = None,
     output: Output = Output(),
     reading: Reading = Reading(),
 ) -> None:
@@ -87,6 +88,8 @@ def recommend(
         exclude: A file of items to leave out.
         only_item: An id or title to choose from. May be repeated.
         exclude_item: An id or title to leave out. May be repeated.
+        cluster: With --all, a Dask scheduler whose workers write Parquet parts to -o FOLDER.
+        data: On a cluster, the ratings of a model that was fitted with --no-histories.
     """
     from penchant.cli import tables
 
@@ -94,14 +97,23 @@ def recommend(
         raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
     if history and (users or len(user) > 1):
         raise SettingError("A history is one person's. Give at most one --user with it.")
-    files = Files(reading, history, users, only, exclude)
-    output.check(model, *files.paths)
+    if (cluster or data) and not (cluster and everyone and output.path and not output.json):
+        raise SettingError("A cluster writes Parquet parts. Give --cluster, --all and -o FOLDER.")
+    files = Files(reading, data, history, users, only, exclude)
+    if not cluster:
+        output.check(model, *files.paths)
     fitted = penchant.load(model)
     filters = {
         "only": files.ids(only, "item", _items(fitted, only_item)),
         "exclude": files.ids(exclude, "item", _items(fitted, exclude_item)),
     }
-    if everyone or users or (user and not history):
+    if cluster and output.path:
+        from penchant.cluster import recommend_all
+
+        source = data and files.source(data)
+        parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **filters)
+        note(f"Wrote the lists to {output.path}. Parts: {len(parts):,}.")
+    elif everyone or users or (user and not history):
         output.write(tables.lists(fitted, n, files.ids(users, "user", user), filters))
     else:
         seen = files.history(history, fitted)
@@ -112,7 +124,7 @@ def recommend(
 def similar(
     model: str, /, *, item: Id = None, user: Id = None, n: Length = 10, output: Output = Output()
 ) -> None:
-    """List the items most like an item, or the users most like a user.
+    """List the items like an item, or the users like a user.
 
     Args:
         model: A model file.
@@ -143,7 +155,7 @@ def explain(
     output: Output = Output(),
     reading: Reading = Reading(),
 ) -> None:
-    """List the items of someone's history that speak most for an item.
+    """List what in someone's history speaks most for an item.
 
     Args:
         model: A model file.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.reading import File, Files, Ids, RatingsReading
+from penchant.cli.reading import Cluster, File, Files, Ids, RatingsReading
 from penchant.cli.solving import Fitting, Settings, SolverName, as_options
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
@@ -29,6 +29,8 @@ def fit(
     solver: SolverName | None = None,
     validation: File = None,
     start: Annotated[str | None, Parameter(metavar="MODEL")] = None,
+    cluster: Cluster = None,
+    no_histories: bool = False,
     settings: Settings = Settings(),
     fitting: Fitting = Fitting(),
     reading: RatingsReading = RatingsReading(),
@@ -41,15 +43,19 @@ def fit(
         solver: The one solver to run. By default, bayesian predicts and implicit makes the lists.
         validation: Held-out ratings: stop when their error no longer falls.
         start: An earlier model to start from.
+        cluster: A Dask scheduler, whose workers read RATINGS: a Parquet folder or glob.
+        no_histories: Leave the ratings out of the model. Lists then need --history.
     """
     from penchant.fitting import kind_for
 
     chosen, files = settings.solver(solver), Files(reading, ratings, validation, *fitting.paths)
     check_model_output(output, *files.paths, start)
     first = start and penchant.load(start)
-    data = files.ratings(ratings, kind_for(chosen))
+    data = files.source(ratings) if cluster else files.ratings(ratings, kind_for(chosen))
     held_out = validation and files.ratings(validation, "ratings")
-    keywords, began = fitting.keywords(files), time.monotonic()
+    keywords = fitting.keywords(files)
+    keywords.update(client=cluster, histories=not no_histories)
+    began = time.monotonic()
     model = penchant.fit(data, chosen, validation=held_out, start=first, **keywords)
     note(f"Fitted in {time.monotonic() - began:.1f} s with:")
     note(*(f"  {as_options(used)}" for used in model.settings))
@@ -70,7 +76,7 @@ def update(
     remove_items: File = None,
     reading: RatingsReading = RatingsReading(),
 ) -> None:
-    """Add new rows to a model, or remove users and items, with no refit.
+    """Add rows to a model, or remove users and items, with no refit.
 
     Args:
         model: A model file.
@@ -85,10 +91,8 @@ def update(
     check_model_output(output, *files.paths)
     with _locked(output):
         old = penchant.load(model)
-        if reading.kind not in (None, old.kind):
-            raise SettingError(f"{model} holds {old.kind}, not {reading.kind}. Leave --kind out.")
         new = old.update(
-            ratings and files.ratings(ratings, old.kind),
+            ratings and files.ratings_for(old, ratings),
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
         )

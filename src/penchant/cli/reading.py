@@ -11,6 +11,7 @@ from penchant.cli.terminal import note
 from penchant.errors import InputError, SettingError
 
 if TYPE_CHECKING:
+    from penchant import Model
     from penchant.data.ratings import Kind, Ratings
 
 Result = TypeVar("Result")
@@ -18,6 +19,8 @@ Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 File = Annotated[str | None, Parameter(metavar="FILE")]
 Id = Annotated[str | None, Parameter(metavar="ID", allow_leading_hyphen=True)]
 Ids = Annotated[tuple[str, ...], Parameter(metavar="ID", consume_multiple=False)]
+Cluster = Annotated[str | None, Parameter(metavar="ADDRESS")]
+Length = Annotated[int, Parameter(name="-n", show_default=True)]
 
 _GROUP = "Reading files"
 
@@ -114,6 +117,18 @@ class Files:
 
         return _reported(path, self._call(read, path, self._given(path, True), kind=kind))
 
+    def ratings_for(self, model: "Model", path: str) -> "Ratings":
+        """Read more values of the kind that a model holds."""
+        if self._given(path).get("kind", model.kind) != model.kind:
+            raise SettingError(f"The model holds {model.kind}. Leave --kind out.")
+        return self.ratings(path, model.kind)
+
+    def source(self, path: str) -> Any:
+        """Ratings for a cluster's workers to read."""
+        from penchant.cluster import Source
+
+        return self._call(Source, path, self._given(path, True))
+
     def attributes(self, path: str | None, side: Literal["user", "item"]) -> Any:
         """Read a table of attributes, if one was named."""
         from penchant.data.attributes import read_attributes
@@ -135,7 +150,7 @@ class Files:
 
         return _reported(path, self._call(read_pairs, path, self._given(path)))
 
-    def history(self, path: str | None, model: Any) -> Any:
+    def history(self, path: str | None, model: "Model") -> Any:
         """Match one person's file, if one was named, against a model's items."""
         from penchant.data.history import read_history
 
@@ -164,13 +179,14 @@ class Files:
     ) -> Result:
         from penchant.data.options import FileOptions
 
-        taken = {*inspect.signature(signed or reader).parameters, *FileOptions.__annotations__}
+        taken = set(inspect.signature(signed or reader).parameters)
+        taken |= FileOptions.__annotations__.keys() if "options" in taken else set()
         for name in given.keys() - taken:
             raise SettingError(f"The {name} option does not apply to {path}. Leave it out.")
         try:
             return reader(path, **fixed | given)
         except InputError as error:
-            if path != self.paths[0] and ("--" in str(error) or "= " in str(error)):
+            if path != self.paths[0] and "(--" in str(error):
                 error.add_note(f"For this file, write an option as: --for {path} NAME=VALUE")
             raise
 

@@ -34,6 +34,11 @@ class Output:
         """The file to write, or None for standard output."""
         return None if self.output == "-" else self.output
 
+    @property
+    def is_table(self) -> bool:
+        """Whether a person is reading, and asked for no other form."""
+        return self.path is None and not self.json and sys.stdout.isatty()
+
     def check(self, *inputs: str | None) -> None:
         """Refuse, before any work is done, a file that cannot be written or is an input."""
         from penchant.data.output import check_output
@@ -41,46 +46,36 @@ class Output:
 
         if self.path is not None:
             check_output(self.path, inputs)
-            if self.json and "." in self.path and file_format(self.path) not in ("json", "jsonl"):
+            if self.json and file_format(self.path) not in ("json", "jsonl"):
                 raise SettingError(f"--json does not go with {self.path}. Name the file .json.")
 
     def write(self, frames: "pl.DataFrame | Iterable[pl.DataFrame]") -> None:
         """Write one frame, or many of one schema."""
         import polars as pl
 
-        from penchant.data.writing import file_format, write_table
+        from penchant.data.ratings import counted
+        from penchant.data.writing import Format, write_table
 
         frames = [frames] if isinstance(frames, pl.DataFrame) else frames
-        watched = self.path is None and sys.stdout.isatty()
-        if watched and not self.json:
-            return _show(frames)
-        target: Any = _Screen() if watched else self.path or sys.stdout
-        as_json = self.json and file_format(target) != "jsonl"
-        return note_escaped(
-            write_table(
-                frames, target, format="json" if as_json else None, escape=not self.no_escape
+        if self.is_table:
+            _show(frames)
+            return
+        target: Any = self.path or (_Screen() if sys.stdout.isatty() else sys.stdout)
+        format: Format | None = "json" if self.json and self.path is None else None
+        if cells := write_table(frames, target, format=format, escape=not self.no_escape):
+            note(
+                f"Put an apostrophe before {counted(cells, 'cell')} that a spreadsheet would run "
+                "as a formula; --no-escape leaves it out."
             )
-        )
 
     def write_record(self, facts: dict[str, Any]) -> None:
         """Write a table of one row, which a terminal shows as a line for each fact."""
         import polars as pl
 
-        if self.path is None and sys.stdout.isatty() and not self.json:
+        if self.is_table:
             show_table(["", ""], [fact for fact in facts.items() if fact[1] is not None])
         else:
             self.write(pl.DataFrame([facts]))
-
-
-def note_escaped(cells: int) -> None:
-    """Report the cells that a writer guarded."""
-    from penchant.data.ratings import counted
-
-    if cells:
-        note(
-            f"Put an apostrophe before {counted(cells, 'cell')} that a spreadsheet would run as a "
-            "formula; --no-escape leaves it out."
-        )
 
 
 class _Screen(io.TextIOBase):

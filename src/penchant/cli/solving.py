@@ -63,19 +63,26 @@ class Settings:
 
 @Parameter(name="*", group="Fitting")
 @dataclass(frozen=True, kw_only=True)
-class Fitting:
+class Running:
     """What any fit takes, whatever its solver."""
 
-    user_attributes: File = None
-    """A table with a row for each user: numbers, categories and |-separated tags."""
-    item_attributes: File = None
-    """The same for items. A title column is shown with results."""
     bounds: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None
     """Clip predictions to this range; inf and -inf are open ends."""
     seed: int = 0
     """One seed gives one model, on any number of threads."""
     threads: int | None = None
     """How many to use; all the cores by default."""
+
+
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True, kw_only=True)
+class Fitting(Running):
+    """What a fit of ratings takes besides."""
+
+    user_attributes: File = None
+    """A table with a row for each user: numbers, categories and |-separated tags."""
+    item_attributes: File = None
+    """The same for items. A title column is shown with results."""
 
     @property
     def paths(self) -> tuple[str | None, str | None]:

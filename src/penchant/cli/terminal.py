@@ -20,8 +20,10 @@ def note(*lines: str) -> None:
         print(plain(line), file=sys.stderr)
 
 
-def show_table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Print a table, without the columns that are wholly blank."""
+def show_table(
+    names: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int | None = None
+) -> None:
+    """Print a table, without its blank columns. Those after `text_columns` align as numbers."""
     from rich import box, console, table, text
 
     rows = list(rows)
@@ -31,6 +33,7 @@ def show_table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     filled = [at for at in range(len(names)) if not rows or any(r[at] is not None for r in rows)]
     for at in filled:
         numeric = not any(isinstance(row[at], str) for row in rows)
+        numeric |= text_columns is not None and at >= text_columns
         heading = text.Text(plain(names[at]))
         shown.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:

@@ -1,0 +1,63 @@
+"""The command that fills in a table."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from penchant.cli.reading import File, Format
+from penchant.cli.results import Output
+from penchant.cli.solving import Running, Settings, SolverName
+from penchant.cli.terminal import note
+from penchant.errors import SettingError
+
+
+def complete(
+    table: str,
+    /,
+    *,
+    interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
+    low: File = None,
+    high: File = None,
+    solver: SolverName | None = None,
+    settings: Settings = Settings(),
+    running: Running = Running(),
+    output: Output = Output(),
+    reading: Format = Format(),
+) -> None:
+    """Fill the blank cells of a table.
+
+    Args:
+        table: A table with blanks. Its other cells come back as they were.
+        interval: Also write the ends of intervals at this level, to NAME-low and NAME-high.
+        low: Write the low ends to this file.
+        high: Write the high ends to this file.
+        solver: The solver to run.
+    """
+    import polars as pl
+
+    from penchant.completion.tables import complete_file
+
+    output.check(table)
+    if interval is not None and not (output.path or low or high):
+        raise SettingError("The intervals need files of their own. Give -o, or --low and --high.")
+    fill: Callable[..., Iterable[str]] = partial(
+        complete_file,
+        low=low,
+        high=high,
+        level=interval,
+        solver=settings.solver(solver),
+        escape=not output.no_escape,
+        **vars(running),
+        **reading.keywords(),
+    )
+    if output.path or not (output.is_table or output.json):
+        note(*fill(table, output.path or "-"))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        filled = Path(folder, "filled.parquet")
+        note(*fill(table, filled))
+        output.write(pl.read_parquet(filled))
