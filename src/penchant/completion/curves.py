@@ -14,13 +14,11 @@ from penchant.completion.factors import ColumnFactors
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles
 
-import os
-E = lambda k, d: float(os.environ.get(k, d))
-_WAVES = int(E("WAVES", 128))
-_TURNS = int(E("TURNS", 32))  # a wider table hides several columns at once
+_WAVES = 256  # half as many lose a third of the gain
+_FREQUENCY = 0.8  # radians over a typical row's length; higher bends more, and needs more rows
 _LEAST_VALUES = 50
 _MOST_VALUES = 4000
-_PENALTIES = np.geomspace(E("P0", 1e-2), 1e3, 12)
+_PENALTIES = np.geomspace(1e-2, 1e3, 12)
 
 
 @dataclass(frozen=True)
@@ -36,24 +34,17 @@ class Curves:
     def fit(cls, table: Doubles, factors: ColumnFactors, rng: np.random.Generator) -> Self:
         """Learn from a table whose rows are in random order."""
         width = table.shape[1]
-        frequencies = rng.normal(0, E("FR", 1) * width**-0.5, (width, _WAVES // 2))
+        frequencies = rng.normal(0, _FREQUENCY * width**-0.5, (width, _WAVES // 2))
         curves = cls(frequencies, np.zeros((_WAVES, width)))
         present = ~np.isnan(table)
-        present &= present.cumsum(axis=0, dtype=np.int32) <= _MOST_VALUES
-        learnable = np.flatnonzero(present.sum(axis=0) >= _LEAST_VALUES)
 
-        def learn(columns: np.ndarray) -> None:
-            rows = present[:, columns].any(axis=1)
-            hidden = table[rows]
-            hidden[:, columns] = np.nan
-            filled = factors.filled(hidden)
-            waves = curves._waves(filled)
-            for column in columns:
-                known = present[rows, column]
-                errors = table[present[:, column], column] - filled[known, column]
-                curves.weights[:, column] = _ridge(waves[known], errors)
+        def learn(column: int) -> None:
+            rows = table[np.flatnonzero(present[:, column])[:_MOST_VALUES]]
+            values, rows[:, column] = rows[:, column].copy(), np.nan
+            filled = factors.filled(rows)
+            curves.weights[:, column] = _ridge(curves._waves(filled), values - filled[:, column])
 
-        threads.each(learn, [learnable[at::_TURNS] for at in range(min(_TURNS, len(learnable)))])
+        threads.each(learn, np.flatnonzero(present.sum(axis=0) >= _LEAST_VALUES).tolist())
         return curves
 
     def corrections(self, filled: Doubles) -> Doubles:

@@ -17,7 +17,11 @@ from penchant.solvers.catalogue import Solver
 from penchant.solvers.factors import RatingPart
 from penchant.solvers.problem import ITEMS, USERS
 
-_FULL_RANK = 63  # up to this many columns, each gets a factor: any covariance can then be learned
+NARROW = 63
+"""Up to this many columns each gets a factor, so that any covariance can be learned."""
+
+# Only the columns' side is kept, and it settles in few sweeps when it has many values to go by.
+_SWEPT_VALUES, _SWEEPS = 12_000_000, (40, 200)
 _ENTRIES = 1 << 21  # of the rows' covariances, held at a time
 
 
@@ -31,11 +35,16 @@ class ColumnFactors:
     def fit(cls, table: Doubles, solver: Solver | None, options: dict[str, Any]) -> Self:
         """Fit a table that has at least one value."""
         height, width = table.shape
-        solver = solver or Bayesian(rank=width if width <= _FULL_RANK else None)
         ids = Vocabulary.range(height), Vocabulary.range(width)
-        model = fit(Ratings(*ids, _cells(table), "ratings"), solver, **options)
-        part = contents_of(model).rating_part()
-        return cls(part.with_side(USERS, part.newcomers(USERS, 1)))
+        ratings = Ratings(*ids, _cells(table), "ratings")
+        solver = solver or _default_solver(height, width, len(ratings))
+        part = contents_of(fit(ratings, solver, **options)).rating_part()
+        rows = part.newcomers(USERS, 1)
+        if isinstance(solver, Bayesian):
+            # Its penalty for each value is doubt about thinly rated items. In a table it would
+            # drown the small, exact relations between columns.
+            rows = replace(rows, prior=rows.prior._replace(ridge=rows.prior.ridge * [[1], [0]]))
+        return cls(part.with_side(USERS, rows))
 
     def filled(self, table: Doubles) -> Doubles:
         """The table with every blank predicted from the rest of its row."""
@@ -64,6 +73,12 @@ class ColumnFactors:
         columns = self.part.sides[ITEMS]
         columns = replace(columns, factors=align(columns.factors))  # a pickle loses the alignment
         return RatingFold(self.part.with_side(ITEMS, columns), USERS)
+
+
+def _default_solver(height: int, width: int, size: int) -> Bayesian:
+    """A wide table gets the larger rank only if rows and columns have two values for a factor."""
+    rank = width if width <= NARROW else 63 if size >= 2 * 63 * max(height, width) else 31
+    return Bayesian(rank=rank, epochs=int(np.clip(_SWEPT_VALUES / size, *_SWEEPS)))
 
 
 def _cells(table: Doubles) -> Rows:

@@ -1,14 +1,14 @@
 """Learning a matrix's columns, and filling the blanks of any rows that have those columns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from penchant import limits
 from penchant.completion.curves import Curves
-from penchant.completion.factors import ColumnFactors
+from penchant.completion.factors import NARROW, ColumnFactors
 from penchant.completion.units import Units
 from penchant.errors import InputError, SettingError
 from penchant.fitting import check_solver
@@ -65,7 +65,7 @@ class Method:
     solver: Solver | None = None
     seed: int = 0
     threads: int | None = None
-    progress: bool | Progress | None = field(default=False, compare=False)
+    progress: bool | Progress | None = False
 
     def __post_init__(self) -> None:
         check_solver(self.solver)
@@ -86,7 +86,9 @@ class Method:
         options: dict[str, Any] = {"seed": self.seed, "progress": self.progress}
         with pool.using(self.threads):
             factors = ColumnFactors.fit(table, self.solver, options)
-            return Filler(units, factors, None if self.solver else Curves.fit(table, factors, rng))
+            # In more columns, a few hundred waves cover too little to repay their time.
+            curved = self.solver is None and table.shape[1] <= NARROW
+            return Filler(units, factors, Curves.fit(table, factors, rng) if curved else None)
 
     def reaches(self, values: Doubles, bounds: Doubles, level: float) -> Doubles:
         """For each column, how many `deviations` hold this share of cells that fits never saw."""

@@ -50,8 +50,8 @@ def complete(
 
     Args:
         table: An array, a list of rows, a dataframe, or a path.
-        solver: The one solver to run. By default `Bayesian` does, and a second step learns the
-            curved relations between columns that factors miss.
+        solver: The one solver to run. By default `Bayesian` does and, up to 63 columns, a second
+            step learns the curved relations between them that factors miss.
         blank: Numbers or words that stand for no value, besides blanks and NaN.
         bounds: `(low, high)` for all fills, or `{column: (low, high)}`; None is an open end. By
             default a column's lowest or highest value is a bound if it occurs more than once.
@@ -158,7 +158,8 @@ def _fill(
         if blank is None and not values.all():
             raise InputError(
                 "The table has zeros and no blank cell, so a zero could be a value or a blank. Say "
-                "which: blank=0 (--blank 0), or blank=float('nan') (--blank nan) if zeros are values."
+                "which: blank=0 (--blank 0), or blank=float('nan') (--blank nan) if zeros are "
+                "values."
             )
         return [values] * (1 if level is None else 3)
     with pool.using(method.threads), progress_bar(method.progress) as report:

@@ -1,0 +1,53 @@
+"""The speed of ranking evaluation against implicit's, and what tuning reaches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from implicit.evaluation import ranking_metrics_at_k
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+import penchant
+from benchmarks.harness import THREADS, Bench, Row, speed_row, timed
+from penchant.kernels import threads
+
+RANKER = penchant.ImplicitALS(rank=128, regularization=60, confidence=30, compression=0)
+LENGTH = 20
+TUNING_SECONDS, TUNING_TARGET = 30, 0.918
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    yield _ranking(bench)
+    train, test = bench.frames("ml-100k")
+    tuned = penchant.tune(train, penchant.SGD(), seconds=TUNING_SECONDS, threads=THREADS)
+    error = penchant.evaluate(tuned.model, test).rmse
+    untuned = penchant.evaluate(penchant.fit(train, penchant.SGD()), test).rmse
+    yield Row(
+        f"Test RMSE after {TUNING_SECONDS} s of tuning `SGD`, ml-100k",
+        f"{error:.4f} in {len(tuned.trials)} trials; untuned {untuned:.4f}",
+        target=f"{TUNING_TARGET}",
+        met=error <= TUNING_TARGET,
+    )
+
+
+def _ranking(bench: Bench) -> Row:
+    """Both judge the same factors, so they must agree. Ours includes every metric and baseline."""
+    train, test, shape = bench.cells("gowalla")
+    model = penchant.fit(tuple(train), RANKER, threads=THREADS)
+    with threads.using(THREADS):
+        ours, result = timed(lambda: penchant.evaluate(model, tuple(test), n=LENGTH).to_dict(), 3)
+    seen, held_out = (csr_matrix((c.values, (c.users, c.items)), shape) for c in (train, test))
+
+    def judge() -> dict[str, float]:
+        peer = AlternatingLeastSquares(RANKER.rank, num_threads=THREADS)
+        peer.user_factors, peer.item_factors = map(
+            np.array, (model.user_factors, model.item_factors)
+        )
+        return ranking_metrics_at_k(peer, seen, held_out, LENGTH, False, THREADS)
+
+    with threadpool_limits(1, "blas"):  # as implicit asks
+        theirs, metrics = timed(judge, 2)
+    notes = f"NDCG@{LENGTH} {result['ndcg']:.4f}", f"implicit, {metrics['ndcg']:.4f}"
+    agree = abs(result["ndcg"] - metrics["ndcg"]) < 1e-3
+    return speed_row("Ranking evaluation, gowalla, rank 128", ours, theirs, 3, notes, agree)
