@@ -1,7 +1,6 @@
 """From data to a model."""
 
 import math
-import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,11 +22,15 @@ from penchant.progress import progress_bar
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.catalogue import SOLVERS, TRAINERS, Solver
-from penchant.solvers.factors import RankingPart, RatingPart, Start
+from penchant.solvers.factors import RankingPart, RatingPart, Start, Weighing
 from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
 from penchant.solvers.settings import Settings, whole
 from penchant.solvers.training import Epoch, Progress, train
+
+# What a standard deviation of predicted rating adds to a ranking score. Lists on hold-outs of five
+# public sets were within 2% of their best from 0.1 to 0.3.
+_RATING_WEIGHT = 0.2
 
 
 def fit(
@@ -186,21 +189,11 @@ class Job:
     def _rank(
         self, solver: ImplicitALS, start: Start | None, blended: bool
     ) -> tuple[RankingPart, Settings, tuple[Epoch, ...]]:
-        liking = None
-        if self.kind == "ratings":
-            mean, spread = self.problem.moments.units()
-            liking = (
-                mean - float(os.environ.get("LK0", 1.5)) * spread,
-                mean + float(os.environ.get("LK1", 0)) * spread,
-            )
+        liking = Weighing.liking_of(self.problem.moments) if self.kind == "ratings" else None
         solver = search.completed(solver, liking, self.problem, self.rng, self.progress)
         trainer = ImplicitTrainer(solver, liking, self.problem, start and start.factors, self.rng)
         part, curve = train(trainer, None, self.progress)
-        return (
-            replace(part, rating_weight=float(os.environ.get("RW", 0.15)) * blended),
-            solver,
-            curve,
-        )
+        return replace(part, rating_weight=_RATING_WEIGHT * blended), solver, curve
 
     def _validator(
         self, data: Any, bounds: tuple[float, float]

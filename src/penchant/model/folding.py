@@ -23,13 +23,7 @@ class RatingFold:
 
     def __init__(self, part: RatingPart, side: int) -> None:
         self.part, self.own, other = part, part.sides[side], part.sides[1 - side]
-        self.prior = self.own.prior._replace(
-            ridge=np.maximum(
-                self.own.prior.ridge
-                * np.array([[float(__import__("os").environ.get(k, 1))] for k in ("RM", "GM")]),
-                _LEAST_RIDGE,
-            )
-        )
+        self.prior = self.own.prior._replace(ridge=np.maximum(self.own.prior.ridge, _LEAST_RIDGE))
         self.design = multiply(other.factors, self.prior.axes[:-1])
         """The other side's rows `(factors, 1)`, along the prior's axes."""
         if part.biases:

@@ -4,7 +4,6 @@ With both parts, the score is the ranking part's plus a weighted standardized ra
 alone would put obscure items with two top votes first, so it gets a term for popularity.
 """
 
-import os
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -17,11 +16,9 @@ from penchant.model.contents import Contents
 from penchant.model.folding import RankingFold, RatingFold
 from penchant.solvers.problem import ITEMS, USERS
 
-_POPULARITY = float(
-    os.environ.get("POP", 0.5)
-)  # standard deviations of rating for each factor of e in an item's count
-_LEAN = float(os.environ.get("LEAN", 0.5))
-_FULL_HISTORY = float(os.environ.get("FULL", 20))
+_POPULARITY = 0.8  # standard deviations of rating for each factor of e in an item's count
+_LEAN = 0.4  # the number of liked items at which a visitor gets half of the average user
+_FULL_HISTORY = 100  # the length of history at which ratings get half of their weight
 _BATCH_ENTRIES = 1 << 21
 _RELIABLE_COUNT = 10  # a neighbour with this many observations keeps half of its cosine
 

@@ -5,7 +5,7 @@ knew. Each row's prior is first shifted to where the old row is the exact soluti
 ratings, so that only the news in the batch moves it.
 """
 
-import hashlib, os
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from penchant.solvers.factors import RankingPart, RatingPart
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS
 
-_SWEEPS = 2  # the second lets new users and new items meet
+_SWEEPS = 2  # the second lets the two sides' changes meet; more gain nothing on held-out ratings
 _STEPS = 4
 
 
@@ -58,16 +58,12 @@ def with_batch(contents: Contents, batch: Ratings) -> Contents:
     history = old.merged(news, add=contents.adds_counts)
     counts = history.counts, history.column_counts()
     touched = np.flatnonzero(news.counts), np.flatnonzero(news.column_counts())
+    cells = _of_rows(history, touched)
     if grown.rating is not None:
-        b = float(os.environ.get("BETA", 0))
-        missed = grown.rating.residuals(old)
-        misses = _of_rows(old.with_values(b * missed), touched)
-        targets = history.merged(
-            old.with_values(missed * np.float32((b - 1) * grown.rating.scale)), add=True
-        )
-        _refold_rating(grown.rating, _of_rows(targets, touched), misses, touched)
+        misses = _of_rows(old.with_values(grown.rating.residuals(old)), touched)
+        _refold_rating(grown.rating, cells, misses, touched)
     if grown.ranking is not None:
-        _refold_ranking(grown.ranking, _of_rows(history, touched), touched)
+        _refold_ranking(grown.ranking, cells, touched)
     bounds = grown.bounds if grown.bounds_given else Moments.of(history.values).bounds
     return replace(grown, history=history, counts=counts, bounds=bounds, last_batch=digest)
 
@@ -108,7 +104,7 @@ def _refold_rating(
         RatingFold(part, side).anchors(touched[side], misses[side], cells[side].counts)
         for side in (USERS, ITEMS)
     ]
-    for side in (USERS, ITEMS) * int(os.environ.get("SW", 2)):
+    for side in (USERS, ITEMS) * _SWEEPS:
         own, rows = part.sides[side], touched[side]
         solved = RatingFold(part, side).solve(cells[side], means[side], own.weight[rows])
         own.factors[rows], own.bias[rows] = solved.factors, solved.bias
@@ -118,6 +114,6 @@ def _refold_ranking(
     part: RankingPart, cells: tuple[Rows, Rows], touched: tuple[Offsets, Offsets]
 ) -> None:
     """Move the touched rows, in place."""
-    for side in (USERS, ITEMS) * int(os.environ.get("SW", 2)):
+    for side in (USERS, ITEMS) * _SWEEPS:
         own, rows = part.factors[side], touched[side]
         own[rows] = RankingFold(part, side).solve(cells[side], own[rows], _STEPS)

@@ -8,6 +8,9 @@ import numpy as np
 from penchant.kernels.arrays import Doubles, Floats, Indices, aligned
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import Rows
+from penchant.solvers.moments import Moments
+
+_FONDEST = 1.25  # the highest preference: more would make lists chase the best-rated items
 
 
 class Prior(NamedTuple):
@@ -94,6 +97,13 @@ class Weighing:
     liking: tuple[float, float] | None = None
     """For ratings: the value that counts as no liking at all, and the one that counts as 1."""
 
+    @staticmethod
+    def liking_of(moments: Moments) -> tuple[float, float]:
+        """From the lowest rating, or three deviations down if that is nearer, up to the mean."""
+        mean, spread = moments.units()
+        none = max(moments.lowest, mean - 3 * spread)
+        return none if none < mean else mean - spread, mean
+
     def __call__(self, values: Floats) -> tuple[Floats, Floats]:
         """For each value, its confidence less 1, and its confidence times its preference."""
         if self.liking is None:
@@ -105,11 +115,6 @@ class Weighing:
         pulls = (values - none) * (self.confidence / (full - none))
         np.clip(pulls, 0, _FONDEST * self.confidence, out=pulls)
         return np.full(len(values), self.confidence - 1, np.float32), pulls
-
-
-import os
-
-_FONDEST = float(os.environ.get("FOND", 1.0))
 
 
 @dataclass(frozen=True)
