@@ -134,7 +134,8 @@ def test_a_killed_worker_costs_time_and_not_the_result(client, parts):
     check_same(model, penchant.fit(parts, ALS))
 
 
-def test_data_that_changed_before_it_was_read_again_is_an_error(client, table, write_parts):
-    progress = killing(client, 1, lambda: write_parts(table.with_columns(pl.col("rating") + 1)))
+@pytest.mark.parametrize("change", [pl.col("rating") + 1, pl.int_range(pl.len()).alias("user")])
+def test_data_that_changed_before_it_was_read_again_is_an_error(client, table, write_parts, change):
+    progress = killing(client, 1, lambda: write_parts(table.with_columns(change)))
     with pytest.raises(InputError, match="had changed"):
         penchant.fit(write_parts(table), ALS, client=client, progress=progress)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from distributed import Future
 
 from penchant.cluster.sources import Part, Plan
 from penchant.cluster.workers import Workers
 from penchant.data.ratings import Kind
 from penchant.data.values import judge
-from penchant.data.vocabulary import Vocabulary
-from penchant.kernels.arrays import Offsets
+from penchant.kernels.arrays import Indices, Offsets
+from penchant.solvers.problem import ITEMS, USERS
 
 _FAN_IN = 4  # tallies merged at once, each of which may hold nearly every id
 _JUDGED_VALUES = 200_000
@@ -20,7 +21,7 @@ _JUDGED_VALUES = 200_000
 class Tally(NamedTuple):
     """The sorted ids of each side with their numbers of rows, and the rows that had no value."""
 
-    ids: tuple[np.ndarray, ...]
+    ids: tuple[pl.Series, ...]
     counts: tuple[Offsets, ...]
     blanks: int
 
@@ -43,18 +44,32 @@ def judge_kind(
     return verdict
 
 
+def places(everyone: pl.Series, ids: list[pl.Series]) -> list[Indices]:
+    """The index in `everyone` of each id of some parts, or -1."""
+    known, *own = (series.to_frame() for series in _alike([everyone, *ids]))
+    joined = pl.concat(own).join(known.with_row_index(), "id", "left", maintain_order="left")
+    found = joined["index"].cast(pl.Int32).fill_null(-1).to_numpy()
+    return np.split(found, np.cumsum(list(map(len, ids)))[:-1])
+
+
+def _alike(ids: list[pl.Series]) -> list[pl.Series]:
+    """As in a `Vocabulary`, integers beside any text are text."""
+    text = any(series.dtype == pl.String for series in ids)
+    return [series.cast(pl.String) for series in ids] if text else ids
+
+
 def _tally(part: Part) -> Tally:
-    ids = tuple(side.ids for side in part.vocabularies)
-    return Tally(ids, tuple(map(np.bincount, part.indices)), part.blanks)
+    return Tally(part.ids, tuple(map(np.bincount, part.indices)), part.blanks)
 
 
 def _merge(*tallies: Tally) -> Tally:
     ids, counts = [], []
-    for side in range(2):
-        merged, places = Vocabulary.encode(np.concatenate([each.ids[side] for each in tallies]))
-        weights = np.concatenate([each.counts[side] for each in tallies])
-        ids.append(merged.ids)
-        counts.append(np.bincount(places, weights).astype(np.int64))
+    for side in USERS, ITEMS:
+        rows = pl.concat(_alike([each.ids[side] for each in tallies])).to_frame()
+        rows = rows.with_columns(count=np.concatenate([each.counts[side] for each in tallies]))
+        merged = rows.group_by("id").sum().sort("id")
+        ids.append(merged["id"])
+        counts.append(merged["count"].to_numpy())
     return Tally(tuple(ids), tuple(counts), sum(each.blanks for each in tallies))
 
 

@@ -19,7 +19,7 @@ from penchant.cluster import shards
 from penchant.cluster.census import Tally
 from penchant.cluster.parcels import Parcel, unpack
 from penchant.cluster.shards import Shard
-from penchant.cluster.sources import Source, read_parts
+from penchant.cluster.sources import Source, id_series, read_parts
 from penchant.cluster.workers import Workers, connected, hold
 from penchant.data.output import PathLike, atomic
 from penchant.data.vocabulary import Vocabulary
@@ -97,7 +97,7 @@ def _histories(workers: Workers, contents: Contents, data: Any) -> list[Future[A
     source = data if isinstance(data, Source) else Source(data)
     kind = source.kind or ("counts" if contents.adds_counts else "ratings")
     plan, parts = read_parts(workers, replace(source, kind=kind))
-    ids = tuple(side.ids for side in contents.vocabularies)
+    ids = tuple(map(id_series, contents.vocabularies))
     known = workers.submit(hold, Tally(ids, (), 0))
     # Only the pairs matter, and as counts they merge whatever their times are.
     return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)

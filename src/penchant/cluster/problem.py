@@ -55,15 +55,10 @@ def on_cluster(
 
 
 class _Resident(NamedTuple):
-    """A shard on the workers."""
+    """A shard on the workers, and what is known of it here."""
 
-    future: Future[Any]
+    future: Future[Shard]
     span: slice
-    checksum: int
-
-
-class _Summary(NamedTuple):
-    first: int
     counts: Offsets
     moments: Moments
     notes: tuple[str, ...]
@@ -78,40 +73,24 @@ class ClusterProblem(Problem):
         plan, parts = read_parts(workers, source)
         tallying = workers.keep(census.tally(workers, parts))
         tally: census.Tally = tallying.result()
-        users, items = self.vocabularies = (
-            Vocabulary(tally.ids[USERS]),
-            Vocabulary(tally.ids[ITEMS]),
-        )
+        users, items = (Vocabulary(ids.to_numpy(writable=True)) for ids in tally.ids)
+        self.vocabularies = users, items
         size = int(tally.counts[USERS].sum())
         self.kind, why = census.judge_kind(workers, parts, size, plan)
 
         count = workers.divide(size, shards.SHARD_CELLS)
         cuts = [shards.even_cuts(counts, count) for counts in tally.counts]
-        futures = [
-            shards.by_user(workers, parts, tallying, cuts[USERS], len(items), self.kind, plan)
-        ]
+        by_user = shards.by_user(workers, parts, tallying, cuts[USERS], len(items), self.kind, plan)
         del parts  # lets the workers drop each part once it is dealt out
-        futures.append(shards.by_item(workers, futures[USERS], cuts[ITEMS], len(users)))
-        summaries: list[list[_Summary]] = [
-            workers.gather([workers.submit(_summarize, shard) for shard in side])
-            for side in futures
-        ]
-        self._shards = [
-            [
-                _Resident(
-                    workers.keep(future), slice(it.first, it.first + len(it.counts)), it.checksum
-                )
-                for future, it in zip(*side, strict=True)
-            ]
-            for side in zip(futures, summaries, strict=True)
-        ]
-        of_users, of_items = (np.concatenate([it.counts for it in side]) for side in summaries)
+        by_item = shards.by_item(workers, by_user, cuts[ITEMS], len(users))
+        self._shards = _settled(workers, by_user), _settled(workers, by_item)
+        of_users, of_items = (np.concatenate([it.counts for it in side]) for side in self._shards)
         self.counts = of_users, of_items
-        self.moments = Moments.pooled([summary.moments for summary in summaries[USERS]])
+        self.moments = Moments.pooled([shard.moments for shard in self._shards[USERS]])
 
         held = counted(self.moments.size, self.kind[:-1])
         merged = counted(size - self.moments.size, "repeat")
-        rules = [note.partition(": ")[2] for it in summaries[USERS] for note in it.notes]
+        rules = [note.partition(": ")[2] for it in self._shards[USERS] for note in it.notes]
         self.report = Report([
             f"{held} from {counted(len(users), 'user')} on {counted(len(items), 'item')}",
             plan.took, *skipped(tally.blanks), why,
@@ -166,9 +145,16 @@ class ClusterProblem(Problem):
         return Rows(starts, columns, values, self.shape[ITEMS])
 
 
-def _summarize(shard: Shard) -> _Summary:
-    rows = shard.rows
-    return _Summary(shard.first, rows.counts, Moments.of(rows.values), shard.notes, shard.checksum)
+def _settled(workers: Workers, futures: list[Future[Shard]]) -> list[_Resident]:
+    summaries = workers.gather([workers.submit(_summarize, shard) for shard in futures])
+    return [
+        _Resident(workers.keep(it), *facts) for it, facts in zip(futures, summaries, strict=True)
+    ]
+
+
+def _summarize(shard: Shard) -> tuple[Any, ...]:
+    rows, span = shard.rows, slice(shard.first, shard.first + len(shard.rows))
+    return span, rows.counts, Moments.of(rows.values), shard.notes, shard.checksum
 
 
 class _Zeros(NamedTuple):

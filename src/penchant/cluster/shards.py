@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from distributed import Future
 
-from penchant.cluster.census import Tally
+from penchant.cluster.census import Tally, places
 from penchant.cluster.sources import Part, Plan
 from penchant.cluster.workers import Workers
 from penchant.data.ratings import Kind, Ratings
@@ -19,6 +19,7 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.kernels.arrays import Floats, Indices, Offsets
 from penchant.kernels.sparse import Rows, group
+from penchant.solvers.problem import ITEMS, USERS
 
 SHARD_CELLS = 100_000_000  # bounds the memory of a sort; smaller shards make more tasks
 _ROW_COST = 12  # solving a row takes about as long as this many more of its cells
@@ -82,7 +83,7 @@ def by_user(
     # Dealing many parts in one task keeps the number of tasks to the square of that of shards.
     ends = sorted(set(np.linspace(0, len(parts), len(homes) + 1, dtype=int).tolist()))
     dealt = [
-        workers.submit(_deal_parts, tally, cuts, kind, *parts[start:stop], on=home)
+        workers.submit(_deal_parts, tally, cuts, width, kind, *parts[start:stop], on=home)
         for (start, stop), home in zip(pairwise(ends), homes, strict=False)
     ]
     return [
@@ -122,15 +123,15 @@ def _deal(cells: _Cells, cuts: list[int]) -> list[_Cells]:
     return hands
 
 
-def _deal_parts(tally: Tally, cuts: list[int], kind: Kind, *parts: Part) -> list[list[_Cells]]:
-    vocabularies, dealt = list(map(Vocabulary, tally.ids)), []
-    for part in parts:
-        rows, columns = (
-            everyone.find(own.ids)[indices]
-            for everyone, own, indices in zip(
-                vocabularies, part.vocabularies, part.indices, strict=True
-            )
-        )
+def _deal_parts(
+    tally: Tally, cuts: list[int], width: int, kind: Kind, *parts: Part
+) -> list[list[_Cells]]:
+    # A tally that was made again, from changed data, must not take the kernels out of bounds.
+    ids = tally.ids[USERS].head(cuts[-1]), tally.ids[ITEMS].head(width)
+    found = (places(ids[side], [part.ids[side] for part in parts]) for side in (USERS, ITEMS))
+    dealt = []
+    for part, users, items in zip(parts, *found, strict=True):
+        rows, columns = users.take(part.indices[USERS]), items.take(part.indices[ITEMS])
         values = np.require(part.values, np.float32, ["C", "W"])
         times = part.times if kind == "ratings" else None  # counts add up in any order
         if min(rows.min(initial=0), columns.min(initial=0)) < 0:

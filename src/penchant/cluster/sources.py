@@ -71,16 +71,20 @@ class Plan(NamedTuple):
 class Part:
     """Some rows of the table, in their order, with vocabularies of their own."""
 
-    vocabularies: tuple[Vocabulary, Vocabulary]
+    ids: tuple[pl.Series, pl.Series]
     indices: tuple[Indices, Indices]
     values: np.ndarray
     times: pl.Series | None
     blanks: int
 
     def __sizeof__(self) -> int:
-        arrays = *self.indices, self.values, *(side.ids for side in self.vocabularies)
-        stamps = 0 if self.times is None else int(self.times.estimated_size())
-        return sum(array.nbytes for array in arrays) + stamps
+        series = sum(it.estimated_size() for it in (*self.ids, self.times) if it is not None)
+        return int(series) + sum(array.nbytes for array in (*self.indices, self.values))
+
+
+def id_series(vocabulary: Vocabulary) -> pl.Series:
+    """All the ids, in a form that travels and joins far faster than Python's strings do."""
+    return vocabulary.series(np.arange(len(vocabulary))).alias("id")
 
 
 def read_parts(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]]]:
@@ -209,7 +213,8 @@ def _read(table: Table, start: int, plan: Plan) -> Part:
         column.add(rows)
     (users, user_of), (items, item_of) = (column.encode() for column in ids)
     stamps = times.compact(rows[str(at["time"])]) if "time" in at else None
-    return Part((users, items), (user_of, item_of), values, stamps, int(absent.sum()))
+    distinct = id_series(users), id_series(items)
+    return Part(distinct, (user_of, item_of), values, stamps, int(absent.sum()))
 
 
 @contextmanager
