@@ -106,7 +106,7 @@ def spark_als(parts: Path, few: Path, test: pl.DataFrame) -> tuple[float, float]
     with (
         SparkSession.builder.master(f"local[{THREADS}]").config(map=settings).getOrCreate() as spark
     ):
-        # One block for each core is its fastest layout here.
+        # One block for each core is faster here than its default of ten.
         solver = SparkALS(
             rank=32, maxIter=10, regParam=0.05, numUserBlocks=THREADS, numItemBlocks=THREADS, seed=0
         )

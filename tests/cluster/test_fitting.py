@@ -87,6 +87,13 @@ def test_histories_that_would_not_fit_are_refused_before_a_sweep(client, parts, 
     assert not sweeps
 
 
+def test_factors_that_a_worker_could_not_hold_are_refused(client, parts, monkeypatch):
+    small = {"workers": {"a": {"memory_limit": 1000}, "b": {"memory_limit": 0}}}
+    monkeypatch.setattr(client, "scheduler_info", lambda n_workers: small)
+    with pytest.raises(LimitError, match="Every worker needs"):
+        penchant.fit(parts, ALS, client=client)
+
+
 def test_a_model_without_histories_asks_for_one(client, parts, tmp_path):
     penchant.fit(parts, ALS, client=client, histories=False).save(tmp_path / "m.penchant")
     model, local = penchant.load(tmp_path / "m.penchant"), penchant.fit(parts, ALS)

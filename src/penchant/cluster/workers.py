@@ -1,7 +1,9 @@
 """The connection to a Dask cluster, and which worker does what."""
 
+import math
 import pkgutil
 import secrets
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +38,8 @@ class Workers:
         self.client = client
         self._homes: list[str] = []
         self._kept: list[Future[Any]] = []
+        known = client.scheduler_info(n_workers=-1)["workers"].values()
+        self._memory = min((it["memory_limit"] or math.inf for it in known), default=math.inf)
 
     def addresses(self) -> list[str]:
         """The workers that are alive, or "" for whichever comes next if none is."""
@@ -54,6 +58,12 @@ class Workers:
         """Send a large value once, a piece to each worker, so that no one link has to serve all."""
         addresses = self.addresses()
         pieces = pack(value, len(addresses))
+        needed = 2 * sum(map(sys.getsizeof, pieces))  # the parcels, and the value made from them
+        if needed > self._memory:
+            raise LimitError(
+                f"Every worker needs {needed / 1e9:,.1f} GB for the factors, and one has "
+                f"{self._memory / 1e9:,.1f} GB. Use fewer and larger workers, or lower the rank."
+            )
         return [self.submit(hold, it, on=home) for it, home in zip(pieces, addresses, strict=False)]
 
     def gather(self, futures: Sequence[Future[Any]]) -> list[Any]:
