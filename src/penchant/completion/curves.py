@@ -5,6 +5,7 @@ waves of the filled rows, which is a Gaussian process that keeps no rows. Leave-
 chooses each column's penalty, so a column with nothing more to learn is left as it is.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -53,7 +54,7 @@ class Curves:
 
     def _waves(self, filled: Doubles) -> Doubles:
         phases = filled @ self.frequencies
-        return np.hstack([np.cos(phases), np.sin(phases)]) / np.sqrt(phases.shape[1])
+        return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(phases.shape[1])
 
 
 def _ridge(features: Doubles, targets: Doubles) -> Doubles:

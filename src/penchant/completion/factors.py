@@ -56,7 +56,11 @@ class ColumnFactors:
         return np.where(np.isnan(table), part.offset + part.scale * scores, table)
 
     def deviations(self, table: Doubles) -> Doubles:
-        """How uncertain each blank is, given which cells its row has, up to a common factor."""
+        """How uncertain each blank is, as a share of how uncertain it is in an empty row."""
+        empty = np.full((1, table.shape[1]), np.nan)
+        return np.sqrt(self._variances(table) / self._variances(empty))
+
+    def _variances(self, table: Doubles) -> Doubles:
         fold, size = self._fold(), self.part.rank + 1
         design, weights = fold.design[:, :size].astype(np.float64), self.part.sides[ITEMS].weight
         variances = np.empty(table.shape)
@@ -67,7 +71,7 @@ class ColumnFactors:
             precisions += fold.penalties(present.sum(axis=1))[:, :, None] * np.eye(size)
             reach = design @ np.linalg.inv(precisions)
             variances[start : start + step] = np.einsum("rck,ck->rc", reach, design)
-        return np.sqrt(np.maximum(variances, 0) + 1 / weights)
+        return np.maximum(variances, 0) + 1 / weights
 
     def _fold(self) -> RatingFold:
         columns = self.part.sides[ITEMS]

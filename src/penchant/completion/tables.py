@@ -128,7 +128,7 @@ def check_values(values: Doubles, names: Sequence[Any]) -> None:
         raise InputError("The table has no rows, or no columns.")
     limits.check_memory("Filling this table", _COPIES * values.nbytes, "Fill it in parts.")
     if (extreme := np.abs(values) > _LARGEST).any():
-        row, column = np.unravel_index(extreme.argmax(), values.shape)
+        row, column = divmod(int(extreme.argmax()), values.shape[1])
         raise InputError(
             f"The value in row {row} (counted from 0) of column {names[column]!r} is "
             f"{values[row, column]:g}. Use a number below {_LARGEST:g}, or NaN for none."

@@ -1,6 +1,5 @@
 """The MovieLens sets, downloaded once from GroupLens and checked against their digests."""
 
-import io
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -73,11 +72,8 @@ def _fetched(name: str, cache: PathLike | None, url: str) -> str:
 def _items(name: str, folder: zipfile.Path) -> "pl.DataFrame":
     import polars as pl
 
-    schema = {"item": pl.Int64, "title": pl.String, "genres": pl.String}
     if name not in _RATINGS:
-        return pl.read_csv(
-            io.BytesIO((folder / "movies.csv").read_bytes()), schema=pl.Schema(schema)
-        )
+        return pl.read_csv((folder / "movies.csv").read_bytes()).rename({"movieId": "item"})
     if name == "ml-1m":
         rows = _lines(folder / "movies.dat", "::")
     else:  # each film ends in a flag for every genre
@@ -86,7 +82,7 @@ def _items(name: str, folder: zipfile.Path) -> "pl.DataFrame":
             [*row[:2], "|".join(g for g, flag in zip(genres, row[5:], strict=True) if flag == "1")]
             for row in _lines(folder / "u.item", "|")
         ]
-    return pl.DataFrame([(int(item), *rest) for item, *rest in rows], schema, orient="row")
+    return pl.DataFrame(rows, ["item", "title", "genres"], orient="row").cast({"item": pl.Int64})
 
 
 def _lines(file: zipfile.Path, separator: str) -> list[list[str]]:

@@ -1,5 +1,7 @@
 """What a model has to beat: the mean, biases alone, and the most popular items."""
 
+from typing import Any
+
 import numpy as np
 
 from penchant.evaluation.heldout import HeldOut
@@ -33,9 +35,10 @@ def _biases_only(test: HeldOut) -> Doubles:
 
     history, counts, mean = test.contents.histories(), test.contents.counts, _mean(test)
     cells, shape = (history.columns, history.starts.astype(np.int32)), (len(history), history.width)
-    centred = csr_array((np.subtract(history.values, mean, dtype=np.float64), *cells), shape)
+    centred: Any = csr_array((np.subtract(history.values, mean, dtype=np.float64), *cells), shape)
     user_sums, item_sums = centred @ np.ones(shape[1]), np.ones(shape[0]) @ centred
-    rated, user_bias = csr_array((np.ones(len(history.values)), *cells), shape), np.zeros(shape[0])
+    rated: Any = csr_array((np.ones(len(history.values)), *cells), shape)
+    user_bias = np.zeros(shape[0])
     for _ in range(_PASSES):
         item_bias = (item_sums - user_bias @ rated) / (counts[ITEMS] + _PENALTY)
         user_bias = (user_sums - rated @ item_bias) / (counts[USERS] + _PENALTY)

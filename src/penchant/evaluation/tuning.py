@@ -18,6 +18,7 @@ from penchant.evaluation.judging import Rules, measure
 from penchant.fitting import check_solver, fit, kind_for
 from penchant.model.model import Model
 from penchant.progress import progress_bar
+from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.settings import real, whole
@@ -191,6 +192,8 @@ def _space(solver: Solver, derived: Any, ratings: Ratings) -> dict[str, Any]:
             space[name] = FloatDistribution(low * value, high * value, log=True)
     if getattr(solver, "compression", 0) is None and np.ptp(ratings.by_user.values):
         space["compression"] = FloatDistribution(0, 1)
+    if isinstance(solver, Bayesian) and "epochs" in space:  # more sweeps only ever help a little
+        space["epochs"] = FloatDistribution(derived.epochs, 2 * derived.epochs, log=True)
     return space
 
 
