@@ -11,7 +11,7 @@ from penchant.errors import SettingError
 from penchant.kernels.arrays import Doubles, Mask, Offsets
 
 _THIN = 20  # with fewer values than this, a column says little of its own scale
-_LEAST_FOR_SPREAD = 8
+_BEYOND_CHANCE = 10  # this many values seldom share a sign, or a value, by chance
 _ALIKE = 4  # columns on one scale differ in centre and in spread by less than this many spreads
 _MOSTLY = 0.9
 _FARTHEST = 1e6  # standard deviations; a new row beyond it would overflow 32-bit sums
@@ -37,7 +37,6 @@ class Units:
         own = _Summary.of(values)
         centre, scale, low, high = own.centre, own.spread, own.low, own.high
         thin = own.count < _THIN
-        low = np.where(thin | (own.lowest < 0), low, np.maximum(low, 0))  # no negative incomes
         if thin.any() and (shared := _on_one_scale(own)).any():
             pool = _Summary.of(values[:, shared].reshape(-1, 1))
             centre, scale = np.where(shared, pool.centre, centre), scale.copy()
@@ -81,7 +80,6 @@ class _Summary(NamedTuple):
     count: Offsets  # type: ignore[assignment]
     centre: Doubles
     spread: Doubles
-    lowest: Doubles
     low: Doubles
     high: Doubles
     """An end that occurs more than once is a bound, as the ends of a scale are."""
@@ -94,12 +92,14 @@ class _Summary(NamedTuple):
             np.where(np.count_nonzero(values == end, axis=0) > 1, end, none)
             for end, none in ((lowest, -np.inf), (highest, np.inf))
         )
+        positive = (lowest >= 0) & (count >= _BEYOND_CHANCE)  # an income is never filled negative
+        low = np.where(positive, np.maximum(low, 0), low)
         # As shares of the range, so that squares neither overflow nor vanish.
         width = np.where(highest > lowest, highest - lowest, 1)
         shares = (values - lowest) / width
         mean = np.nansum(shares, axis=0) / np.maximum(count, 1)
         variance = np.nansum((shares - mean) ** 2, axis=0) / np.maximum(count, 1)
-        return cls(count, lowest + mean * width, variance**0.5 * width, lowest, low, high)
+        return cls(count, lowest + mean * width, variance**0.5 * width, low, high)
 
 
 def _on_one_scale(columns: _Summary) -> Mask:
@@ -111,6 +111,6 @@ def _on_one_scale(columns: _Summary) -> Mask:
     alike = ~(np.abs(columns.centre - centre) > _ALIKE * spread)
     alike &= columns.spread < _ALIKE * spread
     # A few equal ratings happen by chance; a few that differ by a hair are in another unit.
-    by_chance = (columns.count < _LEAST_FOR_SPREAD) & ~varied
+    by_chance = (columns.count < _BEYOND_CHANCE) & ~varied
     alike &= by_chance | (columns.spread > spread / _ALIKE)
     return np.asarray(alike & (alike[filled].mean() >= _MOSTLY))
