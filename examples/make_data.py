@@ -8,8 +8,8 @@ import polars as pl
 
 FOLDER = Path(__file__).parent
 NAMES = (
-    "ann ben cleo dev eva finn gus hana ivo jo kai lena mo nia omar pia raj sam tess uma".split()
-)  # noqa: SIM905
+    ["ann", "ben", "cleo", "dev", "eva", "finn", "gus", "hana", "ivo", "jo", "kai", "lena", "mo", "nia", "omar", "pia", "raj", "sam", "tess", "uma"]
+)
 WORDS = {
     "Sci-Fi": ("Red Silent Last", "Orbit Signal Colony Comet"),
     "Crime": ("Cold Crooked Midnight", "Alibi Witness Heist Verdict"),

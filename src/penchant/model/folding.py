@@ -22,8 +22,9 @@ class RatingFold:
     """Solves rows `x = (factors, bias)` of one side of a rating part."""
 
     def __init__(self, part: RatingPart, side: int) -> None:
-        self.part, self.own, other = part, part.sides[side], part.sides[1 - side]
-        self.prior = self.own.prior._replace(ridge=np.maximum(self.own.prior.ridge, _LEAST_RIDGE))
+        self.part, self.side = part, side
+        prior, other = part.sides[side].prior, part.sides[1 - side]
+        self.prior = prior._replace(ridge=np.maximum(prior.ridge, _LEAST_RIDGE))
         self.design = multiply(other.factors, self.prior.axes[:-1])
         """The other side's rows `(factors, 1)`, along the prior's axes."""
         if part.biases:
@@ -37,18 +38,15 @@ class RatingFold:
         """The penalty along each axis, for rows with these numbers of ratings."""
         return np.asarray(self.prior.ridge[0] + counts[:, None] * self.prior.ridge[1])
 
-    def anchors(self, rows: Offsets, misses: Rows, counts: Offsets) -> Doubles:
-        """The prior means for which these rows, as they are, best fit their ratings.
+    def anchors(self, rows: Offsets, cells: Rows, counts: Offsets) -> Doubles:
+        """The prior means for which these rows, as they are, best fit their ratings in `cells`.
 
-        `misses` are those ratings' residuals. As the rows grow to `counts` ratings, the penalty
-        that this adds still pulls towards the prior's own mean.
+        As the rows grow to `counts` ratings, the penalty that this adds still pulls towards the
+        prior's own mean.
         """
-        own, rank, (mean, axes, _) = self.own, self.part.rank, self.prior
-        weighted = misses.with_values(misses.values * self.step.shifts[misses.columns, 1] ** 2)
-        pull = weighted.sums(self.design, weighted=True)[:, : rank + 1] * own.weight[rows, None]
-        place = (np.column_stack([own.factors[rows, :rank], own.bias[rows]]) - mean) @ axes
-        shift = (self.penalties(misses.counts) * place - pull) / self.penalties(counts)
-        return np.asarray(mean + shift @ axes.T)
+        place, pull = self.part.balance(cells, self.side, rows)
+        shift = (self.penalties(cells.counts) * place - pull) / self.penalties(counts)
+        return np.asarray(self.prior.mean + shift @ self.prior.axes.T)
 
     def solve(self, rows: Rows, means: Doubles | None = None, weight: Floats | None = None) -> Side:
         """The best rows for these ratings. `means` take the place of the prior's mean."""

@@ -3,10 +3,9 @@
 The variance of a prediction's error is `noise * user's share * item's share * (1 + doubts)`. A row's
 doubt is the variance that its own uncertain factors add, and falls with its number of ratings. The
 noise and the shares are measured on the history, whose errors are too small by the same doubts,
-since each rating helped to fit its own prediction.
+since each rating helped to fit its own prediction. Last, a check on left-out ratings corrects it.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,8 @@ from penchant.solvers.problem import ITEMS, USERS
 
 # A row's share is drawn towards 1 as if by this many ordinary ratings. Fewer would follow chance,
 # and more would give erratic users intervals that are too narrow.
-_ORDINARY_RATINGS = float(os.environ.get("ORD", 4))
+_ORDINARY_RATINGS = 4
+_CHECKED_RATINGS, _FOLDS, _CHECKS_TRUSTED = 300_000, 8, 20
 _COUNTS = np.append(0, np.geomspace(1, 1e9, 61))  # doubts are solved here and interpolated
 
 
@@ -51,6 +51,35 @@ class Spread:
         by_item = ((1 + user_doubt) / users.share[:-1]).astype(np.float32) @ errors
         self.rows = users, self._rows(ITEMS, by_item, counts[ITEMS])
         """For each side, with a last entry for a row that has no ratings."""
+        thinner = ITEMS if item_doubt @ counts[ITEMS] > user_doubt @ counts[USERS] else USERS
+        self.rows[1 - thinner].share[:] *= self._corrections(history, thinner)
+
+    def _corrections(self, history: Rows, side: int) -> Doubles:
+        """For each row of the other side, how far its variance is off on ratings that are left out.
+
+        Doubts are averages. In a table whose columns differ, some lean on a row far more than others.
+        """
+        step, part = 1 + len(history.values) // _CHECKED_RATINGS, self._part
+        if side == ITEMS:
+            history = history.where(history.columns % step == 0).transposed()
+        rows = np.arange(0, len(history), step)
+        cells, fold = history.take(rows), RatingFold(part, side)
+        folds = np.random.default_rng(0).integers(_FOLDS, size=len(cells.values))
+        sums = np.zeros(cells.width + 1)
+        for number in range(_FOLDS):
+            kept, left_out = cells.where(folds != number), cells.where(folds == number)
+            solved = fold.solve(
+                kept, fold.anchors(rows, cells, kept.counts), part.sides[side].weight[rows]
+            )
+            errors = part.with_side(side, solved).residuals(left_out, side) ** 2
+            owners, other = left_out.row_of_cells(), self.rows[1 - side].take(left_out.columns)
+            known = 1 + self._doubt(side, kept.counts)[owners]
+            shares = self._noise * self.rows[side].share[rows[owners]] * other.share
+            ratios = errors * (known + other.doubt) / (shares * known**2)
+            sums += np.bincount(left_out.columns, ratios, len(sums))
+        checks = np.append(cells.column_counts(), 0)
+        usual = (sums.sum() + _CHECKS_TRUSTED) / (checks.sum() + _CHECKS_TRUSTED)
+        return np.asarray((sums + usual * _CHECKS_TRUSTED) / (checks + _CHECKS_TRUSTED))
 
     def _doubt(self, side: int, counts: Offsets) -> Doubles:
         return np.exp(np.interp(np.log1p(counts), np.log1p(_COUNTS), np.log(self._curves[side])))

@@ -21,8 +21,7 @@ from penchant.solvers.factors import RankingPart, RatingPart
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS
 
-_SWEEPS = 2  # the second lets the two sides' changes meet; more gain nothing on held-out ratings
-_STEPS = 4
+_SWEEPS, _STEPS = 2, 4  # of the ranking part
 
 
 def without(contents: Contents, users: Indices, items: Indices) -> Contents:
@@ -60,8 +59,7 @@ def with_batch(contents: Contents, batch: Ratings) -> Contents:
     touched = np.flatnonzero(news.counts), np.flatnonzero(news.column_counts())
     cells = _of_rows(history, touched)
     if grown.rating is not None:
-        misses = _of_rows(old.with_values(grown.rating.residuals(old)), touched)
-        _refold_rating(grown.rating, cells, misses, touched)
+        _refold_rating(grown.rating, cells, _of_rows(old, touched), touched)
     if grown.ranking is not None:
         _refold_ranking(grown.ranking, cells, touched)
     bounds = grown.bounds if grown.bounds_given else Moments.of(history.values).bounds
@@ -96,18 +94,27 @@ def _of_rows(cells: Rows, touched: tuple[Offsets, Offsets]) -> tuple[Rows, Rows]
 def _refold_rating(
     part: RatingPart,
     cells: tuple[Rows, Rows],
-    misses: tuple[Rows, Rows],
+    old: tuple[Rows, Rows],
     touched: tuple[Offsets, Offsets],
 ) -> None:
-    """Move the touched rows, in place. `misses` are the residuals of their old ratings."""
+    """Move the touched rows, in place. `old` are the cells that they had."""
     means = [
-        RatingFold(part, side).anchors(touched[side], misses[side], cells[side].counts)
+        RatingFold(part, side).anchors(touched[side], old[side], cells[side].counts)
         for side in (USERS, ITEMS)
     ]
-    for side in (USERS, ITEMS) * _SWEEPS:
-        own, rows = part.sides[side], touched[side]
-        solved = RatingFold(part, side).solve(cells[side], means[side], own.weight[rows])
-        own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+    # One sweep moves old rows as far as the news warrants; more would let them chase their own
+    # residuals. Newcomers have none, and are solved again once they can meet each other.
+    everyone, newcomers = (
+        [np.arange(len(rows)) for rows in touched],
+        [np.flatnonzero(rows.counts == 0) for rows in old],
+    )
+    for side, chosen in (*enumerate(everyone), *enumerate(newcomers)):
+        if len(chosen):
+            own, rows = part.sides[side], touched[side][chosen]
+            solved = RatingFold(part, side).solve(
+                cells[side].take(chosen), means[side][chosen], own.weight[rows]
+            )
+            own.factors[rows], own.bias[rows] = solved.factors, solved.bias
 
 
 def _refold_ranking(

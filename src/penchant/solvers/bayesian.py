@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from penchant.kernels.arrays import Floats, align
+from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.dense import cross, multiply
 from penchant.solvers.average import ProductAverage
 from penchant.solvers.factors import Prior, RatingPart, Side, Start
@@ -17,6 +17,7 @@ from penchant.solvers.training import Trainer
 
 _BURN_IN = 10
 _UNWEIGHTED_SWEEPS = 3  # until then a row's errors say more of the start than of the row
+_CALIBRATING_RATINGS = 2_000_000
 _FIRST_PRECISION = 1.5
 _MOST_PRECISION = 1e4  # noise of a hundredth of the spread: past it float32 would fail first
 
@@ -106,47 +107,57 @@ class BayesianTrainer(Trainer[RatingPart]):
 
     def result(self) -> RatingPart:
         factors = self.average.factors(self.rank)
-        rows = [align(side, self.rank + 1) for side in factors]
-        for side, sums in zip(rows, self.bias_sums, strict=True):
-            side[:, self.rank] = sums / self.average.size
-        strays = [self._strays(side, rows[side], factors[1 - side]) for side in (USERS, ITEMS)]
-        users, items = (
-            Side(
-                factors[side],
-                rows[side][:, self.rank].copy(),
-                (self.weight_sums[side] / self.average.size).astype(np.float32),
-                self._prior(side, rows[side], strays),
-            )
-            for side in (USERS, ITEMS)
-        )
-        return RatingPart((users, items), self.rank, self.offset, self.scale)
+        users, items = (self._side(side, factors) for side in (USERS, ITEMS))
+        part = RatingPart((users, items), self.rank, self.offset, self.scale)
+        for side in (USERS, ITEMS):
+            part.sides[side].prior.ridge[:] += self._hidden_penalty(part, side)
+        return part
 
-    def _strays(self, side: int, rows: Floats, basis: Floats) -> Floats:
-        """How far the last draws lie from the averages, in the basis of the other side's."""
-        other, rank = self.chains[1 - side], self.rank
-        counts = other.counts.astype(np.float32)
+    def _side(self, side: int, factors: list[Floats]) -> Side:
+        """One side's averages, with its prior carried into their basis."""
+        chain, size = self.chains[side], self.rank + 1
+        bias = (self.bias_sums[side] / self.average.size).astype(np.float32)
+        rows = align(factors[side], size)
+        rows[:, self.rank] = bias
+        # Averages spread less than the rows truly do; the last draws show by how much.
+        strays = multiply(chain.draw, self._turn(self.chains[1 - side], factors[1 - side]))
+        strays -= rows
+        thin = chain.counts**-2.0  # a row with no ratings is most like those with few
+        mean = (thin / thin.sum()).astype(np.float32) @ rows
+        rows -= mean
+        scatter = (cross(rows, rows) + cross(strays, strays))[:size, :size]
+        variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
+        ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), np.zeros(size)])
+        weight = (self.weight_sums[side] / self.average.size).astype(np.float32)
+        return Side(factors[side], bias, weight, Prior(mean[:size].astype(float), axes, ridge))
+
+    def _turn(self, other: Chain, basis: Floats) -> Doubles:
+        """Takes rows that go with the other side's current state to rows that go with `basis`."""
+        rank, counts = self.rank, other.counts.astype(np.float32)
         gram = cross(basis, basis, counts)[:rank, :rank]
         gram += (1e-6 * np.trace(gram) + 1e-30) * np.eye(rank)
         turn = np.eye(rank + 1)
         turn[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
-        strays = multiply(self.chains[side].draw, turn)
-        strays -= rows
-        return strays
+        return turn
 
-    def _prior(self, side: int, rows: Floats, strays: list[Floats]) -> Prior:
-        """The prior under which a row, solved against the other side's averages, is its own average.
+    def _hidden_penalty(self, part: RatingPart, side: int) -> Doubles:
+        """The other side's averages hide its doubt, which held these rows back as a penalty does.
 
-        Rows truly spread as their averages and their strays together do. The other side's strays
-        make each rating less telling, which acts as a penalty for each rating.
+        This is the penalty, fixed and for each rating, that best explains the pull which the prior
+        alone leaves unbalanced. Where counts are too alike to tell the two apart, it is fixed.
         """
-        size, counts, other = self.rank + 1, self.chains[side].counts, self.chains[1 - side]
-        thin = counts**-2.0  # a row with no ratings is most like those with few
-        mean = (thin / thin.sum()).astype(np.float32) @ rows
-        centred = rows - mean
-        scatter = (cross(centred, centred) + cross(strays[side], strays[side]))[:size, :size]
-        variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
-        shares = (other.counts * other.weight / other.counts.sum()).astype(np.float32)
-        blur = cross(strays[1 - side], strays[1 - side], shares)[: self.rank, : self.rank]
-        growth = np.maximum(np.sum(axes[:-1] * (blur @ axes[:-1]), axis=0), 0)
-        ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), growth])
-        return Prior(mean[:size].astype(np.float64), axes, ridge)
+        cells = self.chains[side].problem.rows(side)
+        rows = np.arange(0, len(cells), 1 + len(cells.values) // _CALIBRATING_RATINGS)
+        place, pull = part.balance(cells.take(rows), side, rows)
+        squares, counts = place**2 + 1e-18, cells.counts[rows, None]
+        needed = (pull - part.sides[side].prior.ridge[0] * place) * place / squares
+        usual, whole = (
+            np.average(np.broadcast_to(of, place.shape), 0, squares) for of in (counts, needed)
+        )
+        spread = np.sum(squares * ((counts - usual) ** 2 + (0.2 * usual) ** 2), axis=0)
+        slope, whole = (
+            np.sum(squares * (counts - usual) * needed, axis=0) / spread,
+            np.maximum(whole, 0),
+        )
+        slope = np.clip(slope, 0, whole / usual)
+        return np.array([np.maximum(whole - slope * usual, 0), slope])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, Indices, aligned
+from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets, align, aligned
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import Rows
 from penchant.solvers.moments import Moments
@@ -69,12 +69,27 @@ class RatingPart:
         result += self.offset
         return result
 
-    def residuals(self, rows: Rows) -> Floats:
-        """What is left of each of the users' ratings, in standardized units."""
-        left = rows.values - np.float32(self.offset)
+    def residuals(self, cells: Rows, side: int = 0, rows: Offsets | None = None) -> Floats:
+        """What is left of each rating, standardized. `cells` holds these `rows` of a side, or all."""
+        own = cells.row_of_cells() if rows is None else np.repeat(rows.astype("i"), cells.counts)
+        left = cells.values - np.float32(self.offset)
         left /= np.float32(self.scale)
-        left -= self.scores(rows.row_of_cells(), rows.columns)
+        left -= self.scores(cells.columns, own) if side else self.scores(own, cells.columns)
         return left
+
+    def balance(self, cells: Rows, side: int, rows: Offsets) -> tuple[Doubles, Doubles]:
+        """How far these rows lie from their prior's mean, and how hard their ratings pull them.
+
+        Both are along the prior's axes. For a row that is the exact solution, the pull is the
+        distance times the penalty.
+        """
+        own, other, (mean, axes, _) = self.sides[side], self.sides[1 - side], self.sides[side].prior
+        misses = cells.with_values(self.residuals(cells, side, rows) * other.weight[cells.columns])
+        constant = align(np.full((cells.width, 1), float(self.biases)))
+        on_factors, on_bias = (misses.sums(of, weighted=True) for of in (other.factors, constant))
+        pull = np.column_stack([on_factors[:, : self.rank], on_bias[:, 0]]) * own.weight[rows, None]
+        place = np.column_stack([own.factors[rows, : self.rank], own.bias[rows]])
+        return (place - mean) @ axes, pull @ axes
 
     def newcomers(self, side: int, size: int) -> Side:
         """Rows with no ratings: each is the prior's mean."""

@@ -1,0 +1,125 @@
+"""Sparse rows, dense products, pair scores, top lists and random streams, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import align
+from penchant.kernels.dense import cross, multiply
+from penchant.kernels.pairs import score_pairs
+from penchant.kernels.sparse import Rows
+from penchant.kernels.streams import normal_rows, shuffle
+from penchant.kernels.top import Candidates
+
+quick = settings(derandomize=True, max_examples=40, deadline=None)
+sizes = st.integers(1, 150)
+
+
+def sparse(rng, table):
+    rows, columns = rng.permutation(np.argwhere(table)).T.astype(np.int32, order="C")
+    return Rows.from_cells(rows, columns, table[rows, columns].astype(np.float32), table.shape)
+
+
+def dense(rows):
+    assert np.all(np.diff(rows.row_of_cells() * np.int64(rows.width) + rows.columns) > 0)
+    table = np.zeros((len(rows), rows.width))
+    table[rows.row_of_cells(), rows.columns] = rows.values
+    return table
+
+
+@quick
+@given(sizes, sizes, st.floats(0, 1))
+def test_rows_behave_as_their_table(height, width, density):
+    rng = np.random.default_rng(height)
+    table, news = rng.integers(1, 9, (2, height, width)) * (
+        rng.random((2, height, width)) < density
+    )
+    rows, picked = sparse(rng, table), rng.integers(0, height, 5)
+    assert np.array_equal(dense(rows), table)
+    assert np.array_equal(dense(rows.transposed()), table.T)
+    assert np.array_equal(dense(rows.take(picked)), table[picked])
+    assert np.array_equal(dense(rows.where(rows.values > 4)), table * (table > 4))
+    assert np.array_equal(rows.column_counts(), np.count_nonzero(table, axis=0))
+    assert np.array_equal(dense(rows.merged(sparse(rng, news), add=True)), table + news)
+    assert np.array_equal(
+        dense(rows.merged(sparse(rng, news), add=False)), np.where(news, news, table)
+    )
+    tall = align(rng.integers(0, 9, (width, 20)))
+    assert np.array_equal(rows.sums(tall, weighted=True), table @ tall)
+    assert np.array_equal(rows.sums(tall), (table > 0) @ tall)
+
+
+def test_a_sort_on_many_threads_is_stable():
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(0, 300, (2, 400_000), dtype=np.int32)
+    with threads.using(5):
+        sorted_ = Rows.from_cells(rows, columns, np.arange(400_000, dtype=np.float32), (300, 300))
+    assert np.array_equal(sorted_.values, np.lexsort((columns, rows)))
+
+
+@pytest.mark.parametrize("rows", [1, 13, 60_001])
+def test_dense_products(rows):
+    rng = np.random.default_rng(0)
+    tall, small, weights = (
+        align(rng.normal(size=(rows, 40))),
+        rng.normal(size=(40, 20)),
+        rng.random(rows, "f"),
+    )
+    product = multiply(tall, small)
+    np.testing.assert_allclose(product[:, :20], tall[:, :40] @ small, atol=1e-4)
+    for other in (tall, product):
+        np.testing.assert_allclose(
+            cross(tall, other, weights), (tall.T * weights) @ other.astype(float), atol=0.1
+        )
+    assert np.array_equal(multiply(tall, small, tall)[:, :32], product)
+
+
+def test_pair_scores():
+    rng = np.random.default_rng(0)
+    p, q, biases = (
+        align(rng.normal(size=(9, 20))),
+        align(rng.normal(size=(9, 20))),
+        rng.random((2, 9), "f"),
+    )
+    users, items = rng.integers(0, 9, (2, 100), dtype=np.int32)
+    expected = (biases[0][:, None] + biases[1] + p @ q.T)[users, items]
+    np.testing.assert_allclose(score_pairs(p, q, *biases, users, items), expected, atol=1e-5)
+
+
+@quick
+@given(sizes, sizes, st.integers(1, 40), sizes, st.floats(0, 1))
+def test_top_lists_are_a_stable_sort_of_what_is_allowed(users, items, depth, n, density):
+    rng = np.random.default_rng(users)
+    queries = rng.integers(-2, 3, (users, depth))  # whole numbers tie often, and add up exactly
+    vectors = rng.integers(-2, 3, (items, depth)) * rng.choice([0, 1, 1, 30], (items, 1))
+    seen, barred = rng.random((users, items)) < density, rng.random(items) < density / 2
+    rows, candidates, n = sparse(rng, seen), Candidates.pack(vectors.astype("f")), min(n, items)
+    found, scores = candidates.best(
+        align(queries), rows.starts, rows.columns, candidates.barring(barred), n
+    )
+    table = np.where(seen | barred, -np.inf, queries @ vectors.T)
+    order = np.argsort(-table, axis=1, kind="stable")[:, :n]
+    best = np.take_along_axis(table, order, axis=1)
+    assert np.array_equal(scores, best)
+    assert np.array_equal(found, np.where(best > -np.inf, order, -1))
+
+
+def test_normal_rows_are_independent_with_the_given_deviation():
+    rows = normal_rows(50_000, 5, 2.0, np.random.default_rng(0))
+    assert not rows[:, 5:].any()
+    both = np.hstack([rows[1:, :5], rows[:-1, :5]])
+    np.testing.assert_allclose(both.T @ both / len(both), 4 * np.eye(10), atol=0.1)
+
+
+def test_a_shuffle_reaches_every_order_equally():
+    orders = []
+    for key in range(3000):
+        cells, values = np.arange(6, dtype=np.int32).reshape(3, 2), np.arange(3, dtype=np.float32)
+        shuffle(cells, values, key)
+        assert np.array_equal(cells[:, 0], 2 * values)
+        orders.append(values)
+    np.testing.assert_allclose(
+        np.unique(orders, axis=0, return_counts=True)[1], [500] * 6, rtol=0.15
+    )

@@ -1,0 +1,140 @@
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import penchant
+from penchant.errors import ModelFileError, OutputError
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def answers(model):
+    user, items = model.users[3], model.items[:9]
+    given = [
+        *(model.recommend_all(4).rows(), model.recommend(history={items[1]: 5}), model.settings),
+        *(model.similar_items(items[0]), model.explain(user, items[0]), model.curve, model.bounds),
+        *(model.titles_of(items), model.update(([user], ["new"], [4])).recommend(user)),
+    ]
+    if model.predicts:
+        given += [
+            model.predict(user, items).tolist(),
+            np.array(model.interval(user, items)).tolist(),
+        ]
+    return given
+
+
+def test_a_model_loads_to_identical_answers(model, tmp_path):
+    model.save(tmp_path / "model.penchant")
+    assert answers(penchant.load(tmp_path / "model.penchant")) == answers(model)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_model_loads_to_identical_answers(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    ids = [
+        ["007", "7", "NA", "1e5", "é", "漢", "=a", "a/b", "x\ny"],
+        [2**63 - 1, -5, 0, 1, 2, 3, 4, 5, 6],
+    ]
+    users, items = (np.array(ids[rng.integers(2)], object)[rng.integers(0, 9, 80)] for _ in "12")
+    solver = [penchant.SGD, penchant.ALS, penchant.Bayesian, penchant.ImplicitALS][seed % 4]
+    data = users.tolist(), items.tolist(), rng.random(80) * 10.0 ** rng.integers(0, 5)
+    model = penchant.fit(data, solver(rank=int(rng.integers(1, 40)), epochs=5))
+    model.save(tmp_path / "model")
+    assert answers(penchant.load(tmp_path / "model")) == answers(model)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.penchant")), ids=lambda path: path.name)
+def test_a_file_of_each_format_opens_whole(path):
+    model, expected = penchant.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert model.predict("ann", model.items[:5]) == pytest.approx(expected["predict"], abs=1e-4)
+    assert (
+        model.titles_of([entry.item for entry in model.recommend("ann", 3)]) == expected["titles"]
+    )
+    assert model.observations == expected["observations"]
+    assert all(answers(model))
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "small.penchant"
+    path.write_bytes((SAVED / "format-1.penchant").read_bytes())
+    return path
+
+
+def test_any_changed_byte_or_cut_is_an_error(path):
+    whole = path.read_bytes()
+    header = 8 + int.from_bytes(whole[:8], "little")
+    for place in [*range(12), *range(12, len(whole), 97), header - 1, len(whole) - 1]:
+        changed = whole[:place] + bytes([whole[place] ^ 0x29]) + whole[place + 1 :]
+        for damaged in (changed, whole[:place], whole + b"\0"):
+            path.write_bytes(damaged)
+            with pytest.raises(ModelFileError, match=path.name):
+                penchant.load(path)
+
+
+def test_other_files_are_named_as_such(path):
+    safetensors.numpy.save_file({"weights": np.ones(3)}, path)
+    for other in (path, __file__):
+        with pytest.raises(ModelFileError, match="not a penchant model"):
+            penchant.load(other)
+    for unreadable in (path.parent, path.parent / "missing"):
+        with pytest.raises(ModelFileError, match="Cannot read"):
+            penchant.load(unreadable)
+
+
+def rewrite(path, change):
+    """Change a file's contents and put the right checksum on it, as docs/model-file.md says."""
+    with safetensors.safe_open(path, "np") as file:
+        description = json.loads(file.metadata()["penchant"])
+    arrays = {name: array.copy() for name, array in safetensors.numpy.load_file(path).items()}
+    change(description, arrays)
+    data = safetensors.numpy.save(arrays, {"penchant": json.dumps(description)})
+    size = int.from_bytes(data[:8], "little")
+    start, stop = (8 + size + n for n in json.loads(data[8 : 8 + size])["checksum"]["data_offsets"])
+    path.write_bytes(
+        data[:start] + hashlib.sha256(data[:start] + data[stop:]).digest() + data[stop:]
+    )
+
+
+def test_a_newer_format_says_to_upgrade(path):
+    rewrite(path, lambda description, _: description.update(format=99))
+    with pytest.raises(ModelFileError, match=r"format 99.*Upgrade"):
+        penchant.load(path)
+
+
+def test_contents_that_disagree_are_refused_although_the_checksum_is_right(path):
+    whole = path.read_bytes()
+    rewrite(path, lambda *_: None)
+    assert penchant.load(path).predicts
+    names = set(safetensors.numpy.load(whole)) - {"checksum", "curve"}
+    changes = [lambda _, a, n=n: a.update({n: a[n][:-1]}) for n in names]
+    changes += [lambda _, a, n=n: a.update({n: a[n].astype(np.int16)}) for n in names]
+    changes += [lambda _, a, n=n: a[n].fill(np.nan) for n in names if "rating" in n or "prior" in n]
+    changes += [
+        lambda _, a: a["history.items"].put(0, -1),
+        lambda _, a: a["history.items"].put(-1, 10**6),
+        lambda _, a: a["history.items"].put([0, 1], a["history.items"][[1, 0]]),
+        lambda _, a: a["users.counts"].put([0, 1], [-1, a["users.counts"][:2].sum() + 1]),
+        lambda _, a: a["users.vocabulary.offsets"].put(1, 10**9),
+        lambda _, a: a.pop("items.ranking.factors"),
+        lambda d, _: d["rating"].update(rank=400),
+        lambda d, _: d["rating"].update(scale=0),
+        lambda d, _: d["ranking"].update(confidence=0),
+        lambda d, _: d.update(bounds=[5, 1]),
+        lambda d, _: d.update(settings=[["os.system", {}]]),
+        lambda d, _: d.update(format="1"),
+    ]
+    for change in changes:
+        path.write_bytes(whole)
+        rewrite(path, change)
+        with pytest.raises(ModelFileError, match="not a valid penchant model"):
+            penchant.load(path)
+
+
+def test_a_missing_folder_is_an_error(default_model, tmp_path):
+    with pytest.raises(OutputError, match="no folder"):
+        default_model.save(tmp_path / "nowhere" / "model.penchant")
