@@ -1,4 +1,4 @@
-"""python -m benchmarks [SUITE ...] --data FOLDER [--libmf LIBRARY] [--libpmf PROGRAM]"""
+"""python -m benchmarks [SUITE ...] --data FOLDER [--libmf LIBRARY] [--libpmf PROGRAM] ..."""
 
 import argparse
 import pkgutil
@@ -19,9 +19,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--libmf", type=Path, help="LIBMF, built as a shared library")
     parser.add_argument("--libpmf", type=Path, help="LIBPMF's omp-pmf-train")
+    parser.add_argument("--notebook", type=Path, help="the teaching notebook with the class MF")
     options = parser.parse_args()
     warnings.simplefilter("ignore", PenchantWarning)  # test sets hold ids that training lacks
-    bench = Bench(options.data, options.libmf, options.libpmf)
+    bench = Bench(options.data, options.libmf, options.libpmf, options.notebook)
     for name in options.suites or SUITES:
         print(f"\n### {name}\n\n| what | penchant | peer | target |\n|---|---|---|---|", flush=True)
         for row in import_module(f"benchmarks.{name}").run(bench):

@@ -12,7 +12,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 import penchant
-from benchmarks.harness import THREADS, Bench, Row, rmse, seconds, speed_row, timed
+from benchmarks.harness import THREADS, Bench, Row, error_row, rmse, timed, within_row
 from penchant.kernels.arrays import padded
 
 ALS = penchant.ALS(rank=32, epochs=10)
@@ -70,13 +70,10 @@ def speed(parts: Path, few: Path, test: pl.DataFrame) -> Iterator[Row]:
     pairs = test["user"], test["item"]
     predicted = model.predict(*pairs)
     error = rmse(predicted, test["rating"].to_numpy())
-    peer, peer_error = spark_als(parts, few, test)
 
-    what = f"`ALS`, ml10m, rank 32, 10 sweeps, {WORKERS} one-thread workers"
-    notes = f"RMSE {error:.4f}", f"RMSE {peer_error:.4f}"
-    yield speed_row(f"{what}, against Spark", ours, peer, 8, notes, error <= peer_error)
-    ratio = f"**{ours / alone:.2f}x** the time: {seconds(ours)}"
-    yield Row("The same, against one machine", ratio, seconds(alone), "2x", ours <= 2 * alone)
+    what = f"`ALS`, ml10m, rank 32, 10 sweeps, {WORKERS} one-thread workers, against Spark"
+    yield error_row(what, (ours, error), spark_als(parts, few, test), 8)
+    yield within_row("The same, against one machine", ours, alone, 2)
 
     gap = np.abs(predicted - local.predict(*pairs)).max()
     yield Row(

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+import penchant
+
 RATING_SETS = (
     "ml-100k",
     "ml-1m",
@@ -46,6 +48,27 @@ class Cells(NamedTuple):
     values: np.ndarray
 
 
+class Split(NamedTuple):
+    """A data set. A test id that training lacks is one past the last index."""
+
+    train: Cells
+    test: Cells
+    shape: tuple[int, int]
+
+    @property
+    def known_test(self) -> Cells:
+        """The test rows whose user and item are both in training."""
+        known = (self.test.users < self.shape[0]) & (self.test.items < self.shape[1])
+        return Cells(*(column[known] for column in self.test))
+
+    def error(self, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
+        """The test RMSE, with predictions clipped to the training range."""
+        users, items, values = self.test
+        parts = [slice(at, at + 1_000_000) for at in range(0, len(values), 1_000_000)]
+        predicted = np.concatenate([predict(users[part], items[part]) for part in parts])
+        return rmse(predicted.clip(self.train.values.min(), self.train.values.max()), values)
+
+
 @dataclass(frozen=True)
 class Bench:
     """Where the data and the built peers are."""
@@ -53,6 +76,7 @@ class Bench:
     data: Path
     libmf: Path | None = None
     libpmf: Path | None = None
+    notebook: Path | None = None
 
     def frames(self, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Train and test: a folder's two files, or the last 90% and first 10% of a single file."""
@@ -64,8 +88,8 @@ class Bench:
         whole = pl.read_parquet(self.data / f"{name}.parquet")
         return whole[len(whole) // 10 :], whole[: len(whole) // 10]
 
-    def cells(self, name: str) -> tuple[Cells, Cells, tuple[int, int]]:
-        """Train, test and the shape. A test id that training lacks is one past the last index."""
+    def cells(self, name: str) -> Split:
+        """The set by dense index."""
         frames, sides, shape = self.frames(name), [], []
         for column in ("user", "item"):
             ids = frames[0][column].unique().sort()
@@ -78,7 +102,14 @@ class Bench:
         train, test = (
             Cells(*(side[part].to_numpy(writable=True) for side in sides)) for part in (0, 1)
         )
-        return train, test, (shape[0], shape[1])
+        return Split(train, test, (shape[0], shape[1]))
+
+
+def fitted(train: Any, solver: Any = None, repeat: int = 1, **options: Any) -> tuple[float, Any]:
+    """The seconds of a whole fit from arrays, after a small one, and the model."""
+    options = {"threads": THREADS} | options
+    penchant.fit(tuple(column[:30_000] for column in train), solver, **options)
+    return timed(lambda: penchant.fit(tuple(train), solver, **options), repeat)
 
 
 def timed(work: Callable[[], Any], repeat: int = 1) -> tuple[float, Any]:
@@ -118,6 +149,20 @@ def speed_row(
         goal,
         None if target is None else fair and peer / ours >= target,
     )
+
+
+def within_row(what: str, ours: float, other: float, most: float) -> Row:
+    """A time that should be at most some multiple of another."""
+    ratio = f"**{ours / other:.2f}x** the time: {seconds(ours)}"
+    return Row(what, ratio, seconds(other), f"{most:g}x at most", ours <= most * other)
+
+
+def error_row(
+    what: str, ours: tuple[float, float], peer: tuple[float, float], target: float
+) -> Row:
+    """`speed_row` for two pairs of seconds and test RMSE."""
+    notes = f"RMSE {ours[1]:.4f}", f"RMSE {peer[1]:.4f}"
+    return speed_row(what, ours[0], peer[0], target, notes, ours[1] <= peer[1])
 
 
 def rmse(predicted: np.ndarray, actual: np.ndarray) -> float:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from implicit.evaluation import ranking_metrics_at_k
-from scipy.sparse import csr_matrix
-from threadpoolctl import threadpool_limits
 
 import penchant
+from benchmarks import peers
 from benchmarks.harness import THREADS, Bench, Row, speed_row, timed
 from penchant.kernels import threads
 
@@ -37,7 +36,7 @@ def _ranking(bench: Bench) -> Row:
     model = penchant.fit(tuple(train), RANKER, threads=THREADS)
     with threads.using(THREADS):
         ours, result = timed(lambda: penchant.evaluate(model, tuple(test), n=LENGTH).to_dict(), 3)
-    seen, held_out = (csr_matrix((c.values, (c.users, c.items)), shape) for c in (train, test))
+    seen, held_out = (peers.matrix(cells, shape) for cells in (train, test))
 
     def judge() -> dict[str, float]:
         peer = AlternatingLeastSquares(RANKER.rank, num_threads=THREADS)
@@ -46,8 +45,7 @@ def _ranking(bench: Bench) -> Row:
         )
         return ranking_metrics_at_k(peer, seen, held_out, LENGTH, False, THREADS)
 
-    with threadpool_limits(1, "blas"):  # as implicit asks
-        theirs, metrics = timed(judge, 2)
+    theirs, metrics = peers.serial_blas(judge, 2)
     notes = f"NDCG@{LENGTH} {result['ndcg']:.4f}", f"implicit, {metrics['ndcg']:.4f}"
     agree = abs(result["ndcg"] - metrics["ndcg"]) < 1e-3
     return speed_row("Ranking evaluation, gowalla, rank 128", ours, theirs, 3, notes, agree)

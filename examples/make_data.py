@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 FOLDER = Path(__file__).parent
-NAMES = (
-    ["ann", "ben", "cleo", "dev", "eva", "finn", "gus", "hana", "ivo", "jo", "kai", "lena", "mo", "nia", "omar", "pia", "raj", "sam", "tess", "uma"]
-)
+NAMES = [
+    *("ann", "ben", "cleo", "dev", "eva", "finn", "gus", "hana", "ivo", "jo"),
+    *("kai", "lena", "mo", "nia", "omar", "pia", "raj", "sam", "tess", "uma"),
+]
 WORDS = {
     "Sci-Fi": ("Red Silent Last", "Orbit Signal Colony Comet"),
     "Crime": ("Cold Crooked Midnight", "Alibi Witness Heist Verdict"),

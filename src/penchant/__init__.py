@@ -1,4 +1,4 @@
-"""Factorize a sparse table of ratings: predict the missing ones, recommend items, fill in tables."""
+"""Factorize a sparse table of ratings, to predict them, recommend items and fill in tables."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from penchant.data.splits import split
     from penchant.evaluation.judging import compare, cross_validate, evaluate
     from penchant.evaluation.tuning import tune
-    from penchant.fitting import fit
+    from penchant.fitting.fit import fit
     from penchant.model.model import Model, load
     from penchant.notebook import MF
     from penchant.solvers.als import ALS
@@ -58,7 +58,7 @@ _HOMES = {
     "complete": "completion.tables",
     "cross_validate": "evaluation.judging",
     "evaluate": "evaluation.judging",
-    "fit": "fitting",
+    "fit": "fitting.fit",
     "load": "model.model",
     "read": "data.reading",
     "split": "data.splits",

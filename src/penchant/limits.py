@@ -2,9 +2,11 @@
 
 import os
 from contextlib import suppress
+from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
-from penchant.errors import LimitError
+from penchant.errors import LimitError, SettingError
 
 ROWS = 2_000_000_000  # positions and dense indices are 32-bit
 IDS = 500_000_000
@@ -14,6 +16,24 @@ THREADS = 1024
 COLUMNS = 100_000
 LINE_LENGTH = 16_000_000  # characters
 UNPACKED_SIZE = 200_000_000_000  # bytes of text: the most rows, at a hundred bytes each
+
+
+def whole(name: str, value: Any, low: int, high: int) -> int:
+    """A whole number within its range, or an error that gives the range."""
+    if type(value) is int and low <= value <= high:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise SettingError(
+            f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}."
+        )
+    return int(value)
+
+
+def real(name: str, value: Any, low: float, high: float) -> float:
+    """A number within its range, or an error that gives the range."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
 
 
 def check_limit(what: str, actual: int, limit: int) -> None:

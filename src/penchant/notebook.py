@@ -10,7 +10,7 @@ from penchant.kernels.arrays import Doubles, align
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sgd import Parameters, Step, descend_in_order
 from penchant.kernels.streams import shuffle
-from penchant.solvers.settings import real, whole
+from penchant.limits import real, whole
 
 
 class MF:
@@ -62,7 +62,7 @@ class MF:
             process.append((iteration, error := self.mse()))
             if not np.isfinite(error):
                 raise DivergenceError(
-                    f"The fit diverged in iteration {iteration + 1}. Lower alpha from {self.alpha:g}."
+                    f"The fit diverged in iteration {iteration + 1}. Lower alpha ({self.alpha:g})."
                 )
             if (iteration + 1) % 10 == 0:
                 print(f"Iteration: {iteration + 1} ; error = {error:.4f}")

@@ -1,6 +1,8 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from penchant.kernels import threads
 
@@ -30,3 +32,16 @@ def test_ranges_cover_everything_once(length, cost):
     assert [n for part in threads.ranges(length, cost) for n in range(length)[part]] == list(
         range(length)
     )
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks_and_then_let_go():
+    def blas_threads():
+        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+    def inside():
+        with threads.using(None):
+            return min(blas_threads())
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        assert [inside(), other.submit(inside).result(), inside()] == [1, 1, 1]
+        assert blas_threads() == {2}

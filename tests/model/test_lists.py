@@ -100,11 +100,14 @@ def test_a_history_adds_to_a_known_users_own(model, train):
 
 
 def test_a_film_rated_badly_is_seen_and_not_liked(default_model):
-    film = default_model.recommend()[0].item
-    alike = set(items_of(default_model.similar_items(film, 10)))
-    loved, hated = (items_of(default_model.recommend(history={film: stars})) for stars in (5, 1))
-    assert film not in loved + hated
-    assert len(alike & set(loved)) >= len(alike & set(hated)) + 3
+    shared = np.zeros(2)
+    for film in default_model.items[::6]:
+        alike = set(items_of(default_model.similar_items(film, 10)))
+        lists = [items_of(default_model.recommend(history={film: stars})) for stars in (5, 1)]
+        assert film not in lists[0] + lists[1]
+        shared += [len(alike.intersection(listed)) for listed in lists]
+    loved, hated = shared
+    assert loved > 2 * hated
 
 
 def test_an_unknown_user_gets_the_fallback_and_one_warning(model):

@@ -14,7 +14,9 @@ PENALIZED = [SGD, CoordinateDescent, ALS]
 
 
 def rmse(model, users, items, values):
-    return np.sqrt(np.mean((model.predict(users, items, unknown="ignore") - values) ** 2))
+    return np.sqrt(
+        np.mean((model.predict(users, items, unknown="ignore") - np.asarray(values)) ** 2)
+    )
 
 
 def short(solver):
@@ -185,7 +187,7 @@ def test_defaults_never_diverge_on_heavy_tails(rating_solver):
 
 def test_too_few_ratings_for_no_penalty_are_pointed_out():
     ratings, _ = penchant.datasets.low_rank(100, 1000, 2, per_user=(1, 19))
-    with pytest.warns(PenchantWarning, match="cannot determine 2,196 unknowns"):
+    with pytest.warns(PenchantWarning, match="984 ratings cannot determine the 1,450 unknowns"):
         model = penchant.fit(ratings, CoordinateDescent(2, regularization=0, biases=False))
     assert not model.item_factors[ratings.by_user.column_counts() == 0].any()
     with warnings.catch_warnings(action="error"):

@@ -27,7 +27,7 @@ def test_als_solves_each_row_with_its_bias_and_a_count_scaled_penalty(table):
         for r, row in enumerate(rows):
             seen = ~np.isnan(row)
             design = np.column_stack([other[seen, :4], np.ones(seen.sum())])
-            penalty = np.diag([0.1 * (seen.sum() + 10)] * 4 + [3])
+            penalty = np.diag([0.1 * (seen.sum() + 20)] * 4 + [3])
             own[r] = np.linalg.solve(
                 design.T @ design + penalty, design.T @ (row - other[:, 4])[seen]
             )
@@ -60,7 +60,7 @@ def test_pattern_features_span_the_leading_singular_vectors(train):
     pattern[rows.row_of_cells(), rows.columns] = 1
     scaled = pattern / pattern.sum(1, keepdims=True) ** 0.5 / pattern.sum(0) ** 0.25
     leading = np.linalg.svd(scaled)[0][:, :4]
-    features = row_features(LocalProblem(rows), USERS, np.random.default_rng(0)).values[:, :6]
+    features = row_features(LocalProblem(rows), USERS, 8, np.random.default_rng(0)).values[:, :6]
     left_over = leading - features @ np.linalg.lstsq(features, leading)[0]
     assert np.linalg.norm(left_over) < 0.01
 

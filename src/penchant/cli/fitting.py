@@ -46,7 +46,7 @@ def fit(
         cluster: A Dask scheduler, whose workers read RATINGS: a Parquet folder or glob.
         no_histories: Leave the ratings out of the model. Lists then need --history.
     """
-    from penchant.fitting import kind_for
+    from penchant.fitting.fit import kind_for
 
     chosen, files = settings.solver(solver), Files(reading, ratings, validation, *fitting.paths)
     check_model_output(output, *files.paths, start)

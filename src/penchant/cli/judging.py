@@ -121,7 +121,7 @@ def tune(
         n: The length of the lists by which implicit is judged.
         json: Write the settings as JSON.
     """
-    from penchant.fitting import kind_for
+    from penchant.fitting.fit import kind_for
 
     chosen: Any = settings.solver(solver)
     files = Files(reading, ratings, *fitting.paths)
@@ -145,7 +145,7 @@ def _compared(
     fitting: Fitting,
     rules: dict[str, Any],
 ) -> "Evaluation":
-    from penchant.fitting import kind_for
+    from penchant.fitting.fit import kind_for
 
     test, folds = splitting.test, splitting.folds
     if test is not None and folds is not None:

@@ -25,6 +25,7 @@ from penchant.data.output import PathLike, atomic
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, PenchantError, SettingError
 from penchant.kernels.arrays import Mask
+from penchant.limits import whole
 from penchant.model.contents import Contents
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists
@@ -32,7 +33,6 @@ from penchant.model.lookup import Lookup, Unknown
 from penchant.model.model import Model
 from penchant.model.requests import barred_items
 from penchant.solvers.problem import ITEMS, USERS
-from penchant.solvers.settings import whole
 
 _PART_NAME = re.compile(r"lists-\d+-\d+\.parquet")
 

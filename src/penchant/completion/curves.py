@@ -54,7 +54,7 @@ class Curves:
 
     def _waves(self, filled: Doubles) -> Doubles:
         phases = filled @ self.frequencies
-        return np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(phases.shape[1])
+        return np.asarray(np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(phases.shape[1]))
 
 
 def _ridge(features: Doubles, targets: Doubles) -> Doubles:

@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
-from penchant.fitting import fit
+from penchant.fitting.fit import fit
 from penchant.kernels.arrays import Doubles, align
 from penchant.kernels.sparse import Rows
 from penchant.model.description import contents_of

@@ -11,12 +11,12 @@ from penchant.completion.curves import Curves
 from penchant.completion.factors import NARROW, ColumnFactors
 from penchant.completion.units import Units
 from penchant.errors import InputError, SettingError
-from penchant.fitting import check_solver
+from penchant.fitting.fit import check_solver
 from penchant.kernels import threads as pool
 from penchant.kernels.arrays import Doubles
+from penchant.limits import whole
 from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
-from penchant.solvers.settings import whole
 from penchant.solvers.training import Progress
 
 _ENOUGH_VALUES = 20_000  # of a column; more would change its factors by less than a hundredth

@@ -17,11 +17,11 @@ from penchant.data.options import Blank, FileOptions, check_options
 from penchant.data.output import PathLike, check_output
 from penchant.data.ratings import Report, counted
 from penchant.errors import InputError, OutputError, PenchantWarning, SettingError
+from penchant.fitting.progress import progress_bar
 from penchant.kernels import threads as pool
 from penchant.kernels.arrays import Doubles
-from penchant.progress import progress_bar
+from penchant.limits import real
 from penchant.solvers.catalogue import Solver
-from penchant.solvers.settings import real
 from penchant.solvers.training import Progress
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from penchant.arguments import checked_bounds
 from penchant.errors import SettingError
+from penchant.fitting.arguments import checked_bounds
 from penchant.kernels.arrays import Doubles, Mask, Offsets
 
 _THIN = 20  # with fewer values than this, a column says little of its own scale

@@ -7,7 +7,7 @@ from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.kernels.arrays import Doubles
-from penchant.solvers.settings import real, whole
+from penchant.limits import real, whole
 
 
 def low_rank(
@@ -48,6 +48,7 @@ def low_rank(
     rows = np.repeat(np.arange(users, dtype=np.int32), counts)
     columns = np.concatenate([rng.choice(items, count, replace=False) for count in counts])
     values = truth[rows, columns] + rng.normal(0, real("noise", noise, 0, 1e30), len(rows))
-    ids = Vocabulary.range(users), Vocabulary.range(items)
     cells = rows, columns.astype(np.int32), values.astype(np.float32)
-    return Ratings.from_cells(*ids, *cells, "ratings"), truth
+    return Ratings.from_cells(
+        Vocabulary.range(users), Vocabulary.range(items), *cells, "ratings"
+    ), truth

@@ -18,13 +18,13 @@ from penchant.evaluation.baselines import baselines
 from penchant.evaluation.heldout import HeldOut
 from penchant.evaluation.results import Evaluation, Fold
 from penchant.evaluation.scores import Contender, Measured
-from penchant.fitting import check_solver, fit, kind_for
+from penchant.fitting.fit import check_solver, fit, kind_for
+from penchant.limits import real, whole
 from penchant.model.description import contents_of
 from penchant.model.lists import Lists
 from penchant.model.model import Model
 from penchant.model.predicting import Pairs, Predictor
 from penchant.solvers.catalogue import Solver
-from penchant.solvers.settings import real, whole
 
 Solvers: TypeAlias = Solver | Sequence[Solver | None] | None
 

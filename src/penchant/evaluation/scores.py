@@ -10,9 +10,9 @@ import numpy as np
 
 from penchant.data.options import check_choice
 from penchant.evaluation.heldout import HeldOut
-from penchant.evaluation.lists import ListQuality, list_quality
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
+from penchant.model.quality import ListQuality, list_quality
 from penchant.solvers.problem import ITEMS
 
 METRICS = "rmse", "mae", "interval_coverage", "ndcg", "recall", "precision", "catalogue_coverage"

@@ -15,13 +15,13 @@ from penchant.data.reading import read
 from penchant.data.splits import By, split
 from penchant.errors import DivergenceError, InputError, LimitError, SettingError, needs_extra
 from penchant.evaluation.judging import Rules, measure
-from penchant.fitting import check_solver, fit, kind_for
+from penchant.fitting.fit import check_solver, fit, kind_for
+from penchant.fitting.progress import progress_bar
+from penchant.limits import real, whole
 from penchant.model.model import Model
-from penchant.progress import progress_bar
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
-from penchant.solvers.settings import real, whole
 from penchant.solvers.training import Progress
 
 if TYPE_CHECKING:

@@ -104,9 +104,9 @@ def substitute_back(u: Floats, size: int, vectors: Floats) -> None:
             vectors[FIRST_HALFWAY, row] -= total(first)
             vectors[SECOND_HALFWAY, row] -= total(second)
         for done in range(bottom - top):
-            row = np.uint64(bottom - 1 - done)
-            x = vectors[FIRST, row] = vectors[FIRST_HALFWAY, row] * vectors[_INVERSE, row]
-            y = vectors[SECOND, row] = vectors[SECOND_HALFWAY, row] * vectors[_INVERSE, row]
-            for above in range(np.uint64(top), row):
-                vectors[FIRST_HALFWAY, above] -= u[above, row] * x
-                vectors[SECOND_HALFWAY, above] -= u[above, row] * y
+            last = np.uint64(bottom - 1 - done)
+            x = vectors[FIRST, last] = vectors[FIRST_HALFWAY, last] * vectors[_INVERSE, last]
+            y = vectors[SECOND, last] = vectors[SECOND_HALFWAY, last] * vectors[_INVERSE, last]
+            for above in range(np.uint64(top), last):
+                vectors[FIRST_HALFWAY, above] -= u[above, last] * x
+                vectors[SECOND_HALFWAY, above] -= u[above, last] * y

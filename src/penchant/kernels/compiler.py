@@ -14,13 +14,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba checks a function's arguments when it compiles it, and takes numbers of any width.
+Result = TypeVar("Result")
+Function: TypeAlias = Callable[..., Result]
 
 _OPTIONS = {
     # Full fastmath would break tests for NaN and infinite sentinels.
@@ -32,25 +34,25 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function[Result]) -> Function[Result]:
     """Compile a serial function on first use, to run without the interpreter's lock."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:  # no folder is writable
         compiled._cache = _NoCache()
-    return cast(Function, compiled)
+    return cast(Function[Result], compiled)
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function[Result]) -> Function[Result]:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function[Result], numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline(function: Function[Result]) -> Function[Result]:
     """Compile a helper into each of its callers."""
     options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function[Result], numba.njit(**options)(function))
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -141,7 +141,8 @@ def _apply(
                 image = image + lane(by, 1) * load(y, (b, k), LINE)
                 rest = lane(by, 2) * load(y, (c, k), LINE) + lane(by, 3) * load(y, (d, k), LINE)
                 store(v, (_IMAGE, k), image + rest)
-    for j in range(np.uint64(whole), np.uint64(stop)):
+    for cell in range(whole, stop):
+        j = np.uint64(cell)
         along = dot(v, _DIRECTION, y, columns[j], width)
         curvature += extra[j] * along * along
         pull = pulls[j] if stage == _FIRST else np.float32(0)

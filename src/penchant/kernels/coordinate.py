@@ -35,11 +35,13 @@ def refit_factor(
             column = columns[cell]
             residual = residuals[cell] - last * other[column, LAST] + old * other[column, OLD]
             residuals[cell] = residual
-            pull += residual * other[column, NEW]
+            miss = residual - old * other[column, NEW]
+            pull += miss * other[column, NEW]
             stiffness += other[column, NEW] * other[column, NEW]
-            squares += residual * residual
+            squares += miss * miss
         penalty = ridge[0] + (starts[row + 1] - starts[row]) * ridge[1]
-        best = old if penalty == np.inf else max(floor, pull / (stiffness + penalty))
-        own[row, NEW] = best
-        errors += squares - 2 * best * pull + best * best * stiffness
+        free = (pull + np.float64(old) * stiffness) / (stiffness + penalty)
+        own[row, NEW] = old if penalty == np.inf else max(floor, free)
+        change = np.float64(own[row, NEW] - old)
+        errors += squares - 2 * change * pull + change * change * stiffness
     return errors

@@ -15,7 +15,7 @@ def _chunks(rows: int, cost: int) -> list[slice]:
 
 
 def multiply(tall: Floats, small: NDArray[np.floating], out: Floats | None = None) -> Floats:
-    """`tall @ small`, aligned. Missing rows and columns of `small` are zero. `out` may be `tall`."""
+    """`tall @ small`, aligned. `small` is padded with zeros to fit. `out` may be `tall`."""
     result = aligned(len(tall), small.shape[1]) if out is None else out
     whole = np.zeros((tall.shape[1], padded(small.shape[1]) if out is None else out.shape[1]), "f")
     whole[: small.shape[0], : small.shape[1]] = small

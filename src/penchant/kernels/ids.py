@@ -1,6 +1,6 @@
 """Integer ids to dense indices: by a plain table where they lie close together, else by hashing."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,9 +61,9 @@ def _is_compact(low: int, high: int, length: int) -> bool:
     return high - low < 2 * length + (1 << 16)
 
 
-def _read_only(array: Integers) -> NDArray[np.int64]:
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Numba compiles anew for each mix of flags, so give it just one."""
-    view: NDArray[np.int64] = np.ascontiguousarray(array).view()
+    view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 

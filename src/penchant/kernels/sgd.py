@@ -27,11 +27,8 @@ _INTERLEAVED = 8
 _AHEAD = 16
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _UNROLLED = (16, 32, 64, 128)
-import os
-
-_STRIPE = int(os.environ.get("STRIPE", 100000))
-_BANDS = int(os.environ.get("BANDS", 16))
-_MINS = int(os.environ.get("MINS", 16))
+_STRIPE = 100_000  # ratings: their users' rows fit in a core's own cache
+_BANDS = _FEWEST_STRIPES = 16
 
 
 class Parameters(NamedTuple):
@@ -66,7 +63,7 @@ class Grid:
     def bucket(cls, by_user: Rows, item_counts: Offsets, offset: float, scale: float) -> Self:
         """Lay out `(value - offset) / scale` in blocks of about equal size."""
         size = len(by_user.values)
-        stripe_count = max(_MINS, size // _STRIPE)
+        stripe_count = max(_FEWEST_STRIPES, size // _STRIPE)
         band_count = _BANDS
         stripes = np.searchsorted(by_user.starts, np.linspace(0, size, stripe_count + 1))
         bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)

@@ -150,7 +150,7 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             return builder.fadd(*(builder.shuffle_vector(left, right, mask) for mask in masks))
 
         run = a.lanes // 2
-        value = fold(fold(*values[:2], a.lanes), fold(*values[2:], a.lanes), run)
+        value = fold(fold(values[0], values[1], a.lanes), fold(values[2], values[3], a.lanes), run)
         while (run := run // 2) > 1:
             value = fold(value, value, run)
         return value
@@ -201,7 +201,7 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 
 @primitive
 def add_outer(typing: Any, array: Any, index: Any, axis: Any, vector: Any, tile: Any) -> Any:
-    """The tile plus an outer product: the numbers from `array[index]` on along `axis`, by a vector."""
+    """The tile plus an outer product: the floats from `array[index]` along `axis`, by a vector."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = _pointer(context, builder, signature, values)

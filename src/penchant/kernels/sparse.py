@@ -117,7 +117,7 @@ class Rows:
         return type(self)(self.starts + news.where(~found).starts, columns, values, self.width)
 
     def sums(self, dense: Floats, weighted: bool = False) -> Floats:
-        """For each row, the sum of an aligned matrix's rows at its columns, by value if `weighted`."""
+        """Each row's sum of an aligned matrix's rows at its columns, by value if `weighted`."""
         product = aligned(len(self), dense.shape[1])
         cells = self.columns, self.values if weighted else self.values[:0], dense
         threads.each(

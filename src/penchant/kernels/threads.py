@@ -16,7 +16,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from penchant import limits
 from penchant.kernels.arrays import Offsets
@@ -93,7 +93,7 @@ def row_ranges(starts: Offsets, cell_cost: float, row_cost: float) -> list[slice
 
 
 def _chunks(cost: float) -> int:
-    """An even number that grows as the root of the cost: each costs time, and the last one idles."""
+    """An even number that grows as the root of the cost: each costs time, and the last idles."""
     if cost < 2 * _SMALLEST_CHUNK:
         return 1
     return 2 * int(max((cost / _SMALLEST_CHUNK) ** 0.5, cost / _LARGEST_CHUNK / 2))
@@ -101,28 +101,43 @@ def _chunks(cost: float) -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(limits.THREADS, thread_name_prefix="penchant")
+    limit = _serial_blas().libraries.select(internal_api="mkl", threading_layer="openmp").limit
+    # Those two take their limit thread by thread.
+    return ThreadPoolExecutor(limits.THREADS, "penchant", initializer=lambda: limit(limits=1))
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any caller is inside: its idle threads spin on our cores."""
+    """Holds BLAS to one thread while any caller is inside.
+
+    Its idle threads would spin on our cores, and its sums depend on their number.
+    """
 
     def __init__(self) -> None:
-        self._controller = ThreadpoolController()
+        self.libraries = ThreadpoolController().select(user_api="blas")
         self._lock = threading.Lock()
         self._callers = 0
 
     def __enter__(self) -> None:
         with self._lock:
             if self._callers == 0:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                with _any_thread():
+                    self._limit = self.libraries.limit(limits=1)
             self._callers += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._callers -= 1
             if self._callers == 0:
-                self._limit.restore_original_limits()
+                with _any_thread():
+                    self._limit.restore_original_limits()
+
+
+@contextmanager
+def _any_thread() -> Iterator[None]:
+    """threadpoolctl silently ignores every thread but the first that set OpenBLAS's limit."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread(force=True)
 
 
 _serial_blas = cache(_SerialBlas)

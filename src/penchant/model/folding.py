@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Offsets, align, aligned
 from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.dense import multiply
@@ -13,7 +14,7 @@ from penchant.solvers.factors import RankingPart, RatingPart, Side
 from penchant.solvers.implicit import eigenbasis
 from penchant.solvers.problem import map_rows
 
-_LEAST_RIDGE = [[1e-3], [0]]  # with less, an anchor would be too far away for float32
+_LEAST_RIDGE = np.array([[1e-3], [0]])  # with less, an anchor would be too far away for float32
 _PROJECTIONS = 40
 _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cells
 
@@ -21,6 +22,7 @@ _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cell
 class RatingFold:
     """Solves rows `x = (factors, bias)` of one side of a rating part."""
 
+    @threads.using(None)
     def __init__(self, part: RatingPart, side: int) -> None:
         self.part, self.side = part, side
         prior, other = part.sides[side].prior, part.sides[1 - side]
@@ -101,6 +103,7 @@ class RatingFold:
 class RankingFold:
     """Solves rows of one side of a ranking part."""
 
+    @threads.using(None)
     def __init__(self, part: RankingPart, side: int) -> None:
         fixed, self.part = part.factors[1 - side], part
         diagonal, basis = eigenbasis(fixed, part.rank, part.regularization)

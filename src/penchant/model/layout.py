@@ -15,10 +15,10 @@ from penchant import limits
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import align
 from penchant.kernels.sparse import Rows
+from penchant.limits import real, whole
 from penchant.model.contents import Contents
 from penchant.solvers.catalogue import SOLVERS
 from penchant.solvers.factors import Prior, RankingPart, RatingPart, Side, Weighing
-from penchant.solvers.settings import real, whole
 from penchant.solvers.training import Epoch
 
 FORMAT = 1
@@ -52,7 +52,7 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], Arrays]:
         if ranking is not None:
             arrays[f"{name}.ranking.factors"] = ranking.factors[side][:, : ranking.rank]
     if rating is not None:
-        keys = "rank", "offset", "scale", "biases", "nonnegative"
+        keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps"
         description["rating"] = {key: getattr(rating, key) for key in keys}
     if ranking is not None:
         description["ranking"] = asdict(ranking.weighing) | {
@@ -141,8 +141,9 @@ class _Source:
         )
         offset = real("offset", described["offset"], -_FLOAT32, _FLOAT32)
         scale = real("scale", described["scale"], 1 / _FLOAT32, _FLOAT32)
+        sweeps = whole("sweeps", described["sweeps"], 1, 100)
         flags = bool(described["biases"]), bool(described["nonnegative"])
-        return RatingPart((users, items), rank, offset, scale, *flags)
+        return RatingPart((users, items), rank, offset, scale, *flags, sweeps)
 
     def _side(self, name: str, size: int, rank: int) -> Side:
         prior = Prior(
@@ -167,9 +168,9 @@ class _Source:
         if liking is not None:
             none, full = liking = tuple(real("liking", end, -1e39, 1e39) for end in liking)
             _require(none < full, "its scale of liking is reversed")
-        confidence, regularization, weight = (
-            real(key, described[key], 0, _LARGEST)
-            for key in ("confidence", "regularization", "rating_weight")
+        confidence = real("confidence", described["confidence"], 1e-12, _LARGEST)
+        regularization, weight = (
+            real(key, described[key], 0, _LARGEST) for key in ("regularization", "rating_weight")
         )
         weighing = Weighing(confidence, real("compression", described["compression"], 0, 1), liking)
         return RankingPart((x, y), rank, regularization, weighing, weight)
@@ -192,7 +193,7 @@ class _Source:
         return rows
 
     def titles(self) -> NDArray[np.object_]:
-        titles = json.loads(self.arrays["titles"].tobytes())
+        titles = json.loads(self.arrays["titles"].tobytes().decode())
         texts = isinstance(titles, list) and all(t is None or isinstance(t, str) for t in titles)
         _require(texts and len(titles) == self.sizes[1], "its titles do not match its items")
         "".join(filter(None, titles)).encode()  # JSON can spell halves of characters

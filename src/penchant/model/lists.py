@@ -38,10 +38,9 @@ class Lists:
         if self._ranking is not None:
             columns.append(self._ranking.factors[ITEMS][:, : self._ranking.rank])
         if self._rating is not None:
-            items, appeal = self._rating.sides[ITEMS], 0.0
-            if self._ranking is None:
-                appeal = _POPULARITY * np.log1p(self._contents.counts[ITEMS], dtype=np.float32)
-            columns += [items.factors[:, : self._rating.rank], (items.bias + appeal)[:, None]]
+            items, counts = self._rating.sides[ITEMS], self._contents.counts[ITEMS]
+            appeal = items.bias + (self._ranking is None) * _POPULARITY * np.log1p(counts)
+            columns += [items.factors[:, : self._rating.rank], appeal.astype(np.float32)[:, None]]
         return Candidates.pack(np.concatenate(columns, axis=1))
 
     @cached_property
@@ -57,7 +56,7 @@ class Lists:
     def _average_user(self) -> Floats:
         assert self._ranking is not None
         rated = max(1, np.count_nonzero(self._contents.counts[USERS]))
-        return (self._ranking.factors[USERS].sum(axis=0, dtype=np.float64) / rated).astype("f")
+        return np.asarray(self._ranking.factors[USERS].sum(axis=0, dtype=np.float64) / rated, "f")
 
     def for_user(self, user: int, n: int, barred: Mask | None) -> tuple[Indices, Floats]:
         """The list of one known user."""
@@ -115,7 +114,7 @@ class Lists:
 
     @cached_property
     def _leans(self) -> Floats | None:
-        """1 for each user whose ranking factors say nothing, if there is one: they liked nothing."""
+        """1 for each user who liked nothing, so that their factors say nothing; None if none."""
         assert self._ranking is not None
         lengths = _lengths(self._ranking.factors[USERS])
         blank = lengths <= 1e-3 * lengths.mean()
@@ -165,7 +164,7 @@ class Lists:
 
 
 def _lengths(rows: Floats) -> Floats:
-    return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), np.float32(1e-20))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows))).clip(1e-20)
 
 
 def _lean(liked: np.float32) -> np.float32:

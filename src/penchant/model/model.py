@@ -13,6 +13,7 @@ from penchant.data.reading import read
 from penchant.errors import SettingError
 from penchant.kernels import threads
 from penchant.kernels.arrays import Indices
+from penchant.limits import real, whole
 from penchant.model import storage, updating
 from penchant.model.description import Description
 from penchant.model.frames import list_frames
@@ -21,7 +22,6 @@ from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predicting import Predictor
 from penchant.model.requests import barred_items, check_values, pairs_of, visitor_row
 from penchant.solvers.problem import ITEMS, USERS
-from penchant.solvers.settings import real, whole
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,8 +1,8 @@
 """How far a rating may fall from its prediction.
 
-The variance of a prediction's error is `noise * user's share * item's share * (1 + doubts)`. A row's
-doubt is the variance that its own uncertain factors add, and falls with its number of ratings. The
-noise and the shares are measured on the history, whose errors are too small by the same doubts,
+The variance of a prediction's error is `noise * user's share * item's share * (1 + doubts)`. A
+row's doubt is the variance that its uncertain factors add, and falls with its number of ratings.
+The noise and the shares are measured on the history, whose errors are too small by the same doubts,
 since each rating helped to fit its own prediction. Last, a check on left-out ratings corrects it.
 """
 
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.dense import cross
 from penchant.kernels.sparse import Rows
@@ -38,6 +39,7 @@ class RowSpread(NamedTuple):
 class Spread:
     """The error variances of one rating part, derived from its history."""
 
+    @threads.using(None)
     def __init__(self, part: RatingPart, history: Rows, counts: tuple[Offsets, Offsets]) -> None:
         self._part = part
         self._curves = [_doubt_curve(part, side, counts[1 - side]) for side in (USERS, ITEMS)]
@@ -57,7 +59,7 @@ class Spread:
     def _corrections(self, history: Rows, side: int) -> Doubles:
         """For each row of the other side, how far its variance is off on ratings that are left out.
 
-        Doubts are averages. In a table whose columns differ, some lean on a row far more than others.
+        Doubts are averages. Where columns differ, some lean on a row far more than others.
         """
         step, part = 1 + len(history.values) // _CHECKED_RATINGS, self._part
         if side == ITEMS:

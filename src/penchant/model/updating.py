@@ -102,13 +102,10 @@ def _refold_rating(
         RatingFold(part, side).anchors(touched[side], old[side], cells[side].counts)
         for side in (USERS, ITEMS)
     ]
-    # One sweep moves old rows as far as the news warrants; more would let them chase their own
-    # residuals. Newcomers have none, and are solved again once they can meet each other.
-    everyone, newcomers = (
-        [np.arange(len(rows)) for rows in touched],
-        [np.flatnonzero(rows.counts == 0) for rows in old],
-    )
-    for side, chosen in (*enumerate(everyone), *enumerate(newcomers)):
+    # Newcomers are solved once more, now that they can meet each other.
+    everyone = [np.arange(len(rows)) for rows in touched]
+    newcomers = [np.flatnonzero(rows.counts == 0) for rows in old]
+    for side, chosen in [*enumerate(everyone)] * part.sweeps + [*enumerate(newcomers)]:
         if len(chosen):
             own, rows = part.sides[side], touched[side][chosen]
             solved = RatingFold(part, side).solve(

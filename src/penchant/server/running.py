@@ -13,10 +13,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from penchant.data.output import PathLike
 from penchant.errors import SettingError
+from penchant.limits import whole
 from penchant.server.access import checked_address
 from penchant.server.app import make_app
 from penchant.server.watching import Watched
-from penchant.solvers.settings import whole
 
 _HEAD_BYTES = 64_000
 _TOO_LONG = f"The URL and headers are over {_HEAD_BYTES:,} bytes."

@@ -13,9 +13,9 @@ class ProductAverage:
     ratings.
     """
 
-    def __init__(self, counts: tuple[Offsets, Offsets], rank: int, kept: int, batch: int) -> None:
-        self._rank, self._kept = rank, kept
-        width = padded(kept + batch * rank)
+    def __init__(self, counts: tuple[Offsets, Offsets], rank: int) -> None:
+        self._rank, self._kept = rank, 2 * (rank + 1)  # keeping more gains under 0.0001
+        width = padded(self._kept + 2 * rank)
         self._sides = [aligned(len(side), width) for side in counts]
         self._weights = [side.astype(np.float32) for side in counts]
         self.clear()

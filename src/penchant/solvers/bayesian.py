@@ -9,7 +9,7 @@ from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.dense import cross, multiply
 from penchant.solvers.average import ProductAverage
 from penchant.solvers.factors import Prior, RatingPart, Side, Start
-from penchant.solvers.gibbs import Chain, E
+from penchant.solvers.gibbs import Chain
 from penchant.solvers.pattern import row_features
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem
 from penchant.solvers.settings import Settings
@@ -37,9 +37,9 @@ class Bayesian(Settings):
 
 
 def default_rank(problem: LocalProblem) -> int:
-    """With the bias, a whole number of cache lines: more where rows have the ratings to use them."""
+    """With the bias, whole cache lines: more where rows have the ratings to use them."""
     per_row = problem.moments.size / sum(problem.shape)
-    rank = 15 if per_row < 3 else 31 if per_row < 60 else 63
+    rank = 15 if per_row < 5 else 31 if per_row < 60 else 63
     return min(rank, 16 * math.ceil((min(problem.shape) + 1) / 16) - 1)
 
 
@@ -62,12 +62,11 @@ class BayesianTrainer(Trainer[RatingPart]):
         rng: np.random.Generator,
     ) -> None:
         self.rank = rank = settings.rank or default_rank(problem)
-        self.epochs = settings.epochs or int(E("TS", 1) * default_sweeps(problem, rank))
+        self.epochs = settings.epochs or default_sweeps(problem, rank)
         self.settings = replace(settings, rank=rank, epochs=self.epochs)
         self.offset, self.scale = problem.moments.units()
-        vectors = int(E("NF", 62))
         self.chains = [
-            Chain(problem, side, rank, row_features(problem, side, vectors, rng), rng)
+            Chain(problem, side, rank, row_features(problem, side, rank, rng), rng)
             for side in (USERS, ITEMS)
         ]
         if start is not None:
@@ -77,9 +76,7 @@ class BayesianTrainer(Trainer[RatingPart]):
                 )
         self.precision = _FIRST_PRECISION
         self.burn_in = min(_BURN_IN, self.epochs // 3)
-        self.average = ProductAverage(
-            problem.counts, rank, int(E("KEEP", 2) * (rank + 1)), int(E("BATCH", 2))
-        )
+        self.average = ProductAverage(problem.counts, rank)
         self.bias_sums = [np.zeros(size) for size in problem.shape]
         self.weight_sums = [np.zeros(size) for size in problem.shape]
 

@@ -102,9 +102,8 @@ class CoordinateTrainer(PenalizedTrainer):
         )
         rest = self.tables[side], self.tables[1 - side], ridge, floor
         chunks = self.chunks[side]
-        return sum(
-            threads.each(lambda part: refit_factor(*cells, part.start, part.stop, *rest), chunks)
-        )
+        errors = threads.each(lambda at: refit_factor(*cells, at.start, at.stop, *rest), chunks)
+        return sum(errors)
 
     def result(self) -> RatingPart:
         return self.part([align(factors.T) for factors in self.by_factor], self.bias)

@@ -1,7 +1,7 @@
 """What solvers produce: the two parts that a model can hold."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class RatingPart:
     scale: float
     biases: bool = True
     nonnegative: bool = False
+    sweeps: int = 1
+    """The passes that an update makes. More than one are stable only near the minimum of a
+    well-penalized objective, which an average of samples is not."""
 
     def scores(self, users: Indices, items: Indices) -> Floats:
         """The predictions for pairs of rows, before the offset and the scale."""
@@ -70,7 +73,7 @@ class RatingPart:
         return result
 
     def residuals(self, cells: Rows, side: int = 0, rows: Offsets | None = None) -> Floats:
-        """What is left of each rating, standardized. `cells` holds these `rows` of a side, or all."""
+        """What is left of each rating, standardized. `cells` holds a side's `rows`, or all."""
         own = cells.row_of_cells() if rows is None else np.repeat(rows.astype("i"), cells.counts)
         left = cells.values - np.float32(self.offset)
         left /= np.float32(self.scale)
@@ -119,7 +122,7 @@ class Weighing:
         none = max(moments.lowest, mean - 3 * spread)
         return none if none < mean else mean - spread, mean
 
-    def __call__(self, values: Floats) -> tuple[Floats, Floats]:
+    def __call__(self, values: Floats) -> tuple[Any, Any]:
         """For each value, its confidence less 1, and its confidence times its preference."""
         if self.liking is None:
             sizes = values**self.compression if self.compression else np.sign(values)

@@ -4,8 +4,6 @@ A row is `x = (factors, bias)`, with the prior `x ~ N(B' f, inv(L @ L.T))` given
 Rows are solved in the whitened coordinates `x @ L`, where that prior is the identity.
 """
 
-import os
-
 import numpy as np
 
 from penchant.kernels.arrays import Doubles, Floats, aligned
@@ -15,7 +13,16 @@ from penchant.kernels.streams import draw_key, normal_rows
 from penchant.solvers.pattern import Features
 from penchant.solvers.problem import LocalProblem
 
-E = lambda k, d: float(os.environ.get(k, d))
+# These were chosen on hold-outs of nine public sets, in units of the values' variance.
+# The prior of the rows' covariance expects this much of a product of factors, and of a bias.
+_PRODUCT_VARIANCE, _BIAS_VARIANCE = 0.13, 0.1
+# It counts as this many rows, and a share more where rows are too thin to show their covariance.
+_PRIOR_ROWS, _THIN_SHARE = 40, 0.05
+# Past this precision it narrows, by this power, so that spare factors stay below the noise.
+_CLEAN, _NARROWING = 3, 0.75
+_WIDE_START = 1.4  # a start narrower than the posterior takes hundreds of sweeps to open up
+_WEIGHT_SHAPE = 20  # of the weights' Gamma prior: less would let skewed ratings bias the fit
+_WELL_KNOWN = 300  # ratings, at which a row takes the root of the other side's weights
 
 
 class Chain:
@@ -34,26 +41,24 @@ class Chain:
         rows, size = len(self.counts), len(features.groups)
         self._feature_gram = cross(features.values, features.values)[:size, :size]
         self._strengths = np.append(1.0, np.full(features.groups.max(), 100.0))
-        variance = E("VAR", 0.36) / rank**0.5
-        self.draw = normal_rows(rows, rank + 1, (E("INIT", 1.4) * variance) ** 0.5, rng)
+        variance = (_PRODUCT_VARIANCE / rank) ** 0.5
+        self.draw = normal_rows(rows, rank + 1, (_WIDE_START * variance) ** 0.5, rng)
         """The current sample of every row."""
         self.mean = aligned(rows, rank + 1)
         """The mean that it was drawn around, which has the same expectation and less noise."""
         self.weight = np.ones(rows, np.float32)
         self._design = aligned(problem.shape[1 - side], rank + 1)
-        self._freedom = E("NU0", 40) + E("NU", 0.05) * rows * rank / self.counts.mean()
-        self._scatter = self._freedom * np.diag(np.append(np.full(rank, variance), E("BV", 0.1)))
+        self._freedom = _PRIOR_ROWS + _THIN_SHARE * rows * rank / self.counts.mean()
+        self._scatter = self._freedom * np.diag([variance] * rank + [_BIAS_VARIANCE])
 
     def sweep(self, other: "Chain", precision: float, weigh: bool) -> float:
         """Draw the prior, the rows and their weights. Gives the mean weighted squared error."""
         offset, scale = self.problem.moments.units()
         size = self.rank + 1
-        root, coefficients = self._draw_prior()
+        root, coefficients = self._draw_prior(precision)
         unwhiten = np.linalg.inv(root)
         multiply(other.draw, unwhiten.T[:-1], self._design)
-        self._design[:, size - 1] += unwhiten[
-            -1, -1
-        ]  # the bias's constant 1, as root is triangular
+        self._design[:, size - 1] += unwhiten[-1, -1]  # the bias's constant 1: root is triangular
         multiply(self.features.values, coefficients, self.mean)
         shifts = other.draw[:, self.rank] + np.float32(offset / scale)
         weights = precision * other.trust(self.counts.mean())
@@ -64,16 +69,21 @@ class Chain:
         multiply(self.mean, unwhiten, self.mean)
         multiply(self.draw, unwhiten, self.draw)
         if weigh:
-            self.weight = self.rng.standard_gamma(E("WP", 15) + self.counts / 2).astype("f")
-            self.weight /= E("WP", 15) + errors / 2
+            self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype("f")
+            self.weight /= _WEIGHT_SHAPE + errors / 2
         return float(np.dot(errors, self.weight.astype(np.float64))) / self.problem.moments.size
 
     def trust(self, readers_count: float) -> Floats:
-        power = E("TK", 300) / (E("TK", 300) + readers_count)
+        """The weights as the other side, with this many ratings a row, should use them.
+
+        Weighting cuts a row's variance, and biases it towards its calm raters. A row with many
+        ratings has little variance left to cut.
+        """
+        power = _WELL_KNOWN / (_WELL_KNOWN + readers_count)
         tempered = self.weight ** np.float32(power)
         return tempered / np.float32(np.average(tempered / self.weight, weights=self.counts))
 
-    def _draw_prior(self) -> tuple[Doubles, Doubles]:
+    def _draw_prior(self, precision: float) -> tuple[Doubles, Doubles]:
         """Draw `L`, and the coefficients `B @ L`, from their normal-Wishart conditional."""
         rng, size, groups = self.rng, self.rank + 1, self.features.groups
         spread = np.linalg.inv(
@@ -81,7 +91,11 @@ class Chain:
         )
         explained = spread @ cross(self.features.values, self.draw)[: len(groups), :size]
         total = cross(self.draw, self.draw)[:size, :size]
-        scatter = self._scatter + total - explained.T @ explained
+        scatter = (
+            self._scatter * min(1, _CLEAN / precision) ** _NARROWING
+            + total
+            - explained.T @ explained
+        )
         scatter += 1e-6 * np.diag(np.diag(total))  # covers the rounding of the difference
         freedom = self._freedom + len(self.counts) + size - np.arange(size)
         bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(

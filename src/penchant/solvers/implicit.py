@@ -31,7 +31,7 @@ class ImplicitALS(Settings):
     rank: int | None = None
     """The number of factors."""
     epochs: int | None = None
-    """Sweeps over both sides: 10."""
+    """Sweeps over both sides: 8."""
     regularization: float | None = None
     """The penalty on every row's factors."""
     confidence: float | None = None

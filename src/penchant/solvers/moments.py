@@ -29,15 +29,12 @@ class Moments(NamedTuple):
         def measure(start: int) -> Moments:
             part = values[start : start + _CHUNK]
             low, high = part.min(), part.max()
-            ends = (
-                float(low),
-                float(high),
-                *(int(np.count_nonzero(part == end)) for end in (low, high)),
-            )
+            at_ends = int(np.count_nonzero(part == low)), int(np.count_nonzero(part == high))
             wide = part.astype(np.float64)
             mean = float(wide.mean())
             wide -= mean
-            return cls(len(part), mean, float(wide @ wide) / len(part), *ends)
+            variance = float(wide @ wide) / len(part)
+            return cls(len(part), mean, variance, float(low), float(high), *at_ends)
 
         return cls.pooled(threads.each(measure, range(0, len(values), _CHUNK)))
 
@@ -53,7 +50,7 @@ class Moments(NamedTuple):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Each end that occurs more than once, as the ends of a scale do, by its shortest decimal."""
+        """Each end that occurs more than once, as a scale's ends do, by its shortest decimal."""
         low = float(str(np.float32(self.lowest))) if self.at_lowest > 1 else -math.inf
         return low, float(str(np.float32(self.highest))) if self.at_highest > 1 else math.inf
 

@@ -13,6 +13,7 @@ from penchant.kernels.dense import cross, multiply
 from penchant.kernels.streams import normal_rows
 from penchant.solvers.problem import LocalProblem
 
+_FEWEST_VECTORS, _MOST_VECTORS = 62, 254  # with two more columns, whole cache lines
 _SPARE_VECTORS = 18  # let the wanted ones converge in a few passes
 _PASSES = 3
 
@@ -26,12 +27,12 @@ class Features(NamedTuple):
     """For each column, the group that shares one strength of penalty."""
 
 
-def row_features(
-    problem: LocalProblem, side: int, vectors: int, rng: np.random.Generator
-) -> Features:
+def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Generator) -> Features:
     """A constant, the log count, the pattern's singular vectors, and the attributes."""
     logs = np.log(problem.counts[side]).astype(np.float32)
-    pattern = _singular_vectors(problem, side, vectors, rng)
+    pattern = _singular_vectors(
+        problem, side, min(max(2 * rank, _FEWEST_VECTORS), _MOST_VECTORS), rng
+    )
     pattern -= pattern.mean(axis=0)
     pattern /= max(float(np.sqrt(np.mean(pattern**2))), 1e-4)  # a full table has no pattern
     # Later singular vectors matter less, so each octave of them learns its own strength.

@@ -26,6 +26,7 @@ _PHANTOM_RATINGS = 20
 _BIAS_PENALTY = 3.0  # a bias is halved at this many ratings
 _LEAST_PENALTY = 1e-6  # picks the shortest solution where there are many
 _OPEN_ENDED_EPOCHS = 1000
+_UPDATE_SWEEPS = 3  # with a lower penalty than the default, more than one would chase the noise
 
 
 class PenalizedTrainer(Trainer[RatingPart]):
@@ -42,16 +43,18 @@ class PenalizedTrainer(Trainer[RatingPart]):
         self.tolerance = settings.tolerance
         open_ended = self.tolerance is not None
         self.epochs = settings.epochs or (_OPEN_ENDED_EPOCHS if open_ended else self.default_epochs)
-        self.regularization: float = settings.regularization
-        if settings.regularization is None:
-            self.regularization = float(f"{_PENALTY_SHARE * problem.sparsity:.2g}")
+        self.offset, self.scale = problem.moments.units(centred=settings.biases)
+        # Without biases the scale includes the mean, beside which the noise is smaller.
+        usual = _PENALTY_SHARE * problem.sparsity * problem.moments.units()[1] / self.scale
+        given = settings.regularization
+        self.regularization: float = float(f"{usual:.2g}") if given is None else given
+        self.update_sweeps = _UPDATE_SWEEPS if self.regularization > 0.8 * usual else 1
         self.settings = replace(
             settings, rank=self.rank, epochs=self.epochs, regularization=self.regularization
         )
         self.biases: bool = settings.biases
         self.nonnegative: bool = getattr(settings, "nonnegative", False)
         self.problem, self.start, self.rng = problem, start, rng
-        self.offset, self.scale = problem.moments.units(centred=self.biases)
         self.restart()
 
     def restart(self) -> None:
@@ -89,8 +92,8 @@ class PenalizedTrainer(Trainer[RatingPart]):
             Side(rows, bias, np.ones(len(bias), np.float32), prior)
             for rows, bias in zip(factors, biases, strict=True)
         )
-        units = self.offset, self.scale
-        return RatingPart((users, items), self.rank, *units, self.biases, self.nonnegative)
+        kind = self.biases, self.nonnegative, self.update_sweeps
+        return RatingPart((users, items), self.rank, self.offset, self.scale, *kind)
 
     def result(self) -> RatingPart:
         return self.part(self.factors, self.bias)

@@ -1,15 +1,13 @@
 """What the solvers' settings share: one word for one thing, each with one range."""
 
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
-from penchant import limits
 from penchant.errors import SettingError
+from penchant.limits import RANK, real, whole
 
-_WHOLE = {"rank": (1, limits.RANK), "epochs": (1, 1_000_000)}
+_WHOLE = {"rank": (1, RANK), "epochs": (1, 1_000_000)}
 _REAL = {
     "tolerance": (0.0, 1.0),
     "regularization": (0.0, 1e9),
@@ -17,24 +15,6 @@ _REAL = {
     "confidence": (1e-12, 1e6),
     "compression": (0.0, 1.0),
 }
-
-
-def whole(name: str, value: Any, low: int, high: int) -> int:
-    """A whole number within its range, or an error that gives the range."""
-    if type(value) is int and low <= value <= high:
-        return value
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise SettingError(
-            f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}."
-        )
-    return int(value)
-
-
-def real(name: str, value: Any, low: float, high: float) -> float:
-    """A number within its range, or an error that gives the range."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
-    return float(value)
 
 
 @dataclass(frozen=True)

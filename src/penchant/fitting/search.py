@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.evaluation.lists import list_quality
 from penchant.kernels.sparse import Rows
 from penchant.kernels.streams import draw_key
 from penchant.kernels.top import Candidates
+from penchant.model.quality import list_quality
 from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
 from penchant.solvers.training import Progress
@@ -78,6 +78,9 @@ def _highest_rank(problem: Problem) -> int:
     return min(rank, *problem.shape)
 
 
+_Move = Callable[[_Point, int], _Point]
+
+
 class _Trial(NamedTuple):
     quality: float
     point: _Point
@@ -131,7 +134,7 @@ class _Search:
             best = self._walk(best, move)
         return self._grow(best, given.rank or highest_rank)
 
-    def _moves(self) -> list[Callable[[_Point, int], _Point]]:
+    def _moves(self) -> list[_Move]:
         def penalty(point: _Point, way: int) -> _Point:
             return point._replace(regularization=point.regularization * 1.45**way)
 
@@ -148,11 +151,12 @@ class _Search:
             return point._replace(compression=float(np.clip(point.compression + way / 4, 0, 1)))
 
         given = self._given
-        moves = [penalty] * (given.regularization is None) + [weight] * (given.confidence is None)
-        moves += [compression] * (given.compression is None)
+        settings = given.regularization, given.confidence, given.compression
+        pairs = zip((penalty, weight, compression), settings, strict=True)
+        moves: list[_Move] = [move for move, setting in pairs if setting is None]
         return moves + moves[:1] * (len(moves) > 1)
 
-    def _walk(self, best: _Trial, move: Callable[[_Point, int], _Point]) -> _Trial:
+    def _walk(self, best: _Trial, move: _Move) -> _Trial:
         for way in (1, -1):
             start = best
             for _ in range(_MOST_STEPS):
@@ -186,10 +190,6 @@ class _Search:
             if self._progress is not None:
                 done = len(self._tried)
                 self._progress("Tuning", done, max(_USUAL_TRIALS, done + 1))
-            import os
-
-            if os.environ.get("V"):
-                print("   ", point, round(self._tried[point], 4))
         return _Trial(self._tried[point], point)
 
     def _quality(self, point: _Point) -> float:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 Tables: TypeAlias = "tuple[Attributes | None, Attributes | None]"
 
-_TRUSTED_COUNT = 20  # a row with this many ratings counts half in the regression
 _PENALTIES = np.geomspace(0.1, 1e5, 13)
 
 
@@ -41,7 +40,7 @@ def features_of(table: "Attributes | None", ids: Vocabulary, noun: str) -> Float
     if rows.max() < 0:
         raise InputError(
             f"None of the {noun}s with ratings, such as {ids.labels([0])[0]!r}, is in the {noun} "
-            f"attributes, whose ids are like {table.ids.labels([0])[0]!r}. Use the same ids in both."
+            f"attributes, whose ids are like {table.ids.labels([0])[0]!r}. Use the same ids."
         )
     return np.where((rows >= 0)[:, None], table.features[rows], np.float32(0))
 
@@ -65,7 +64,7 @@ def with_unrated(
     if (table := tables[ITEMS]) is None or table.titles is None:
         return contents
     rows = table.ids.find(contents.vocabularies[ITEMS].ids)
-    return replace(contents, titles=np.append(table.titles, [None])[rows])  # type: ignore[list-item]
+    return replace(contents, titles=np.append(table.titles, [None])[rows])
 
 
 def _regress_unrated(contents: Contents, side: int, table: "Attributes") -> None:
@@ -73,7 +72,8 @@ def _regress_unrated(contents: Contents, side: int, table: "Attributes") -> None
     rows, counts = table.ids.find(contents.vocabularies[side].ids), contents.counts[side]
     rated, unrated = (np.flatnonzero((rows >= 0) & has) for has in (counts > 0, counts == 0))
     known, wanted = table.features[rows[rated]], table.features[rows[unrated]]
-    trust = (counts[rated] / (counts[rated] + _TRUSTED_COUNT)).astype(np.float32)
+    # Most of the ratings to come are of the rows that will be popular, so those count most.
+    trust = (counts[rated] / counts[rated].mean()).astype(np.float32)
     if (rating := contents.rating) is not None:
         own = rating.sides[side]
         factors = _ridge(known, own.factors[rated], trust, wanted)
@@ -93,6 +93,7 @@ def _ridge(features: Floats, targets: Floats, weights: Floats, wanted: Floats) -
     inverse = 1 / (np.maximum(strengths, 0) + _PENALTIES[:, None])
     explained = (2 * inverse - strengths * inverse**2) @ np.sum(pulls**2, axis=1)
     left = weights @ np.sum(targets**2, axis=1, dtype=np.float64) - explained
-    freedom = np.maximum(len(features) - 1 - inverse @ strengths, 1e-9)
+    size = weights.sum() ** 2 / (weights @ weights)  # as many equal weights would be as sure
+    freedom = np.maximum(size - 1 - inverse @ strengths, 1e-9)
     best = inverse[np.argmin(left / freedom**2)]
     return np.asarray(mean + (wanted - centre) @ (basis @ (best[:, None] * pulls)))

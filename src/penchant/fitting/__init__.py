@@ -1,0 +1,1 @@
+"""From data to a model: `fit`, and the steps around the solvers."""

@@ -1,0 +1,120 @@
+"""From data to a model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penchant import limits
+from penchant.data.ratings import Kind, Ratings
+from penchant.data.reading import read
+from penchant.errors import SettingError
+from penchant.fitting import attribution
+from penchant.fitting.arguments import checked_bounds, checked_start
+from penchant.fitting.job import Job
+from penchant.fitting.progress import progress_bar
+from penchant.kernels import threads as pool
+from penchant.limits import whole
+from penchant.model.model import Model
+from penchant.solvers.als import ALS
+from penchant.solvers.bayesian import Bayesian
+from penchant.solvers.catalogue import SOLVERS, Solver
+from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.problem import ITEMS, USERS, LocalProblem
+from penchant.solvers.training import Progress
+
+
+def fit(
+    data: Any,
+    solver: Solver | None = None,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    validation: Any = None,
+    start: Any = None,
+    bounds: tuple[float | None, float | None] | None = None,
+    user_attributes: Any = None,
+    item_attributes: Any = None,
+    client: Any = None,
+    histories: bool = True,
+    progress: bool | Progress | None = None,
+) -> Model:
+    """Fit a model.
+
+    Args:
+        data: Anything that `read` takes.
+        solver: The one solver to run. Without it, ratings get `Bayesian` for predictions and a
+            self-tuned `ImplicitALS` for lists, and counts get the latter alone.
+        seed: One seed gives the same model, bit for bit, on any number of threads.
+        threads: How many to use; all the cores by default.
+        validation: Held-out ratings. The fit stops when their error no longer falls, and keeps
+            the best epoch.
+        start: An earlier model, or `(user_factors, item_factors)` with a row for each sorted id.
+        bounds: `(low, high)` to clip predictions to; None is an open end. By default the lowest
+            or highest value is a bound if it occurs more than once.
+        user_attributes: A table with a row for each user: numbers, categories and |-separated
+            tags. Users with no ratings get a real prediction, and `Bayesian` improves thin rows.
+        item_attributes: The same for items. A title column is kept in the model.
+        client: A Dask client or a scheduler's address, whose workers read and hold the data: a
+            Parquet folder or glob, a Dask dataframe or a `cluster.Source`. `ALS` stands in for
+            `Bayesian` there.
+        histories: False leaves the ratings out of the model. `recommend` then needs `history=`.
+        progress: True or False to show a bar or not; by default a long fit shows one on a
+            terminal. A function is called with the stage, the steps done and the most there can be.
+    """
+    check_solver(solver)
+    given_bounds = checked_bounds(bounds)
+    rng = np.random.default_rng(whole("seed", seed, 0, 2**63 - 1))
+    if threads is not None:
+        threads = whole("threads", threads, 1, limits.THREADS)
+    with pool.using(threads), progress_bar(progress) as report:
+        tables = attribution.read_tables(user_attributes, item_attributes)
+        if client is not None:
+            from penchant.cluster.problem import on_cluster
+
+            with on_cluster(data, client, solver, kind_for(solver), histories) as held:
+                everyone = held.vocabularies
+                solvers = (solver,) if solver else default_solvers(held.kind, ALS())
+                first = checked_start(start, solvers[0], everyone, everyone)
+                job = Job(held, everyone, held.kind, rng, report)
+                contents = job.run(solvers, given_bounds, validation, first)
+                contents = replace(contents, history=held.history() if histories else None)
+            return Model(attribution.with_unrated(contents, everyone, tables))
+        everything = read(data, kind=kind_for(solver, data))
+        everyone, ratings = (everything.users, everything.items), _without_empty_rows(everything)
+        vocabularies = ratings.users, ratings.items
+        features = (
+            attribution.features_of(tables[USERS], ratings.users, "user"),
+            attribution.features_of(tables[ITEMS], ratings.items, "item"),
+        )
+        solvers = (solver,) if solver else default_solvers(ratings.kind, Bayesian())
+        job = Job(LocalProblem(ratings.by_user, features), vocabularies, ratings.kind, rng, report)
+        first = checked_start(start, solvers[0], everyone, vocabularies)
+        contents = job.run(solvers, given_bounds, validation, first)
+        contents = replace(contents, history=ratings.by_user if histories else None)
+        return Model(attribution.with_unrated(contents, everyone, tables))
+
+
+def check_solver(solver: Any) -> None:
+    """Refuse anything but a solver's settings or None."""
+    if solver is not None and type(solver) not in SOLVERS.values():
+        names = ", ".join(f"{name}()" for name in SOLVERS)
+        raise SettingError(f"solver must be one of {names}, not {solver!r}.")
+
+
+def kind_for(solver: Solver | None, data: Any = None) -> Kind | None:
+    """The kind of values that a named solver implies, unless the data's kind was given."""
+    if solver is None or (isinstance(data, Ratings) and data.kind_given):
+        return None
+    return "counts" if isinstance(solver, ImplicitALS) else "ratings"
+
+
+def default_solvers(kind: Kind, for_ratings: Solver) -> tuple[Solver, ...]:
+    """What runs when no solver is named."""
+    return (ImplicitALS(),) if kind == "counts" else (for_ratings, ImplicitALS())
+
+
+def _without_empty_rows(ratings: Ratings) -> Ratings:
+    if ratings.by_user.counts.all() and ratings.by_user.column_counts().all():
+        return ratings
+    return ratings.where(np.ones(len(ratings), np.bool_))

@@ -1,0 +1,135 @@
+"""Running solvers on ratings, wherever those are held."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from penchant import limits
+from penchant.data.ratings import Kind
+from penchant.data.reading import read
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import PenchantWarning, SettingError
+from penchant.fitting import search
+from penchant.kernels.arrays import padded
+from penchant.model.contents import Contents
+from penchant.solvers.bayesian import Bayesian
+from penchant.solvers.catalogue import TRAINERS, Solver
+from penchant.solvers.factors import RankingPart, RatingPart, Start, Weighing
+from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
+from penchant.solvers.problem import ITEMS, USERS, Problem
+from penchant.solvers.settings import Settings
+from penchant.solvers.training import Epoch, Progress, train
+
+# What a standard deviation of predicted rating adds to a ranking score. Lists on hold-outs of five
+# public sets were within 2% of their best from 0.1 to 0.3.
+_RATING_WEIGHT = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit."""
+
+    problem: Problem
+    vocabularies: tuple[Vocabulary, Vocabulary]
+    kind: Kind
+    rng: np.random.Generator
+    progress: Progress | None
+
+    def run(
+        self,
+        solvers: tuple[Solver, ...],
+        bounds: tuple[float, float] | None,
+        validation: Any = None,
+        start: Start | None = None,
+    ) -> Contents:
+        """A model with no history yet. The start and the validation go to the first solver."""
+        limit = bounds or self.problem.moments.bounds
+        rating = ranking = None
+        settings, curves = [], []
+        for solver in solvers:
+            if start is not None:
+                solver = replace(solver, rank=start.factors[USERS].shape[1])
+            self._check_memory(solver)
+            if isinstance(solver, ImplicitALS):
+                if validation is not None:
+                    raise SettingError(
+                        "validation= stops on the error of predicted ratings, and ImplicitALS "
+                        "predicts none. Leave it out: unset settings are tuned on a hold-out."
+                    )
+                ranking, chosen, curve = self._rank(solver, start, blended=rating is not None)
+            else:
+                rating, chosen, curve = self._rate(
+                    solver, start, self._validator(validation, limit)
+                )
+            settings.append(chosen)
+            curves.append(curve)
+            start = validation = None
+        return Contents(
+            self.vocabularies, self.problem.counts, None, rating, ranking,
+            limit, bounds is not None, tuple(settings), curves[0],
+        )  # fmt: skip
+
+    def _rate(
+        self, solver: Solver, start: Start | None, validate: Callable[[RatingPart], float] | None
+    ) -> tuple[RatingPart, Settings, tuple[Epoch, ...]]:
+        if self.kind == "counts":
+            raise SettingError(
+                f"{type(solver).__name__} predicts ratings, and these values were read as counts. "
+                "Use ImplicitALS, or read them with kind='ratings' (--kind)."
+            )
+        trainer = TRAINERS[type(solver)](solver, self.problem, start, self.rng)
+        self._check_support(trainer.settings)
+        part, curve = train(trainer, validate, self.progress)
+        return part, trainer.settings, curve
+
+    def _rank(
+        self, solver: ImplicitALS, start: Start | None, blended: bool
+    ) -> tuple[RankingPart, Settings, tuple[Epoch, ...]]:
+        liking = Weighing.liking_of(self.problem.moments) if self.kind == "ratings" else None
+        solver = search.completed(solver, liking, self.problem, self.rng, self.progress)
+        trainer = ImplicitTrainer(solver, liking, self.problem, start and start.factors, self.rng)
+        part, curve = train(trainer, None, self.progress)
+        return replace(part, rating_weight=_RATING_WEIGHT * blended), solver, curve
+
+    def _validator(
+        self, data: Any, bounds: tuple[float, float]
+    ) -> Callable[[RatingPart], float] | None:
+        if data is None:
+            return None
+        held_out = read(data, kind="ratings")
+        cells = held_out.by_user
+        users = self.vocabularies[USERS].find(held_out.users.ids)[cells.row_of_cells()]
+        items = self.vocabularies[ITEMS].find(held_out.items.ids)[cells.columns]
+        if users.max() < 0 or items.max() < 0:
+            raise SettingError(
+                "The validation data shares no user, or no item, with the training data. Check "
+                "its columns, or make both with `split`."
+            )
+
+        def rmse(part: RatingPart) -> float:
+            errors = part.predictions(users, items).clip(*bounds) - cells.values
+            return math.sqrt(np.mean(errors**2))
+
+        return rmse
+
+    def _check_memory(self, solver: Solver) -> None:
+        copies = 12 if isinstance(solver, Bayesian) else 2
+        needed = copies * 4 * padded((solver.rank or 15) + 1) * sum(self.problem.shape)
+        limits.check_memory(f"Fitting {solver!r}", needed, "Lower the rank.")
+
+    def _check_support(self, settings: Any) -> None:
+        (users, items), size = self.problem.shape, self.problem.moments.size
+        rank = min(settings.rank, users, items)
+        unknowns = rank * (users + items - rank)
+        if getattr(settings, "regularization", None) == 0 and size < unknowns:
+            warnings.warn(
+                f"{size:,} ratings cannot determine the {unknowns:,} unknowns of their rows and "
+                "columns with no penalty: the model can match them and still predict nothing "
+                "else. Lower the rank, or leave regularization unset.",
+                PenchantWarning,
+                stacklevel=5,
+            )
