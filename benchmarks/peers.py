@@ -3,7 +3,9 @@
 Converting the data to a peer's own form is never counted against it. Penchant's times include that.
 """
 
+import contextlib
 import ctypes
+import io
 import json
 import re
 import subprocess
@@ -152,7 +154,8 @@ def irspack_als(
     scale = 1 / (confidence - 1)
     settings = {"alpha0": scale, "reg": penalty * scale, "nu": 0, "loss_type": "ORIGINAL"}
     model = IALSRecommender(cells, rank, train_epochs=sweeps, n_threads=THREADS, **settings)
-    time = timed(model.learn)[0]
+    with contextlib.redirect_stdout(io.StringIO()):  # its progress bar
+        time = timed(model.learn)[0]
     return time, (model.get_user_embedding(), model.get_item_embedding())
 
 

@@ -19,7 +19,7 @@ QUALITY = (
 # The rank, penalty and confidence at which implicit does best, on 0/1 values.
 FIXED = {"gowalla": (128, 60, 30), "ml-1m": (64, 40, 2), "longtail": (64, 100, 30)}
 SWEEPS = 12
-JUDGES = 5000
+JUDGES = 2000
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -76,9 +76,11 @@ def test_degenerate_data_gives_a_finite_sensible_model(solver, data, rank, tmp_p
 
 
 @pytest.mark.parametrize("kind", PENALIZED)
-def test_a_noise_free_matrix_is_recovered_with_no_penalty(kind):
-    ratings, truth = penchant.datasets.low_rank(100, 1000, 2, density=0.2)
-    model = penchant.fit(ratings, kind(rank=2, epochs=500, regularization=0, biases=False))
+@pytest.mark.parametrize("seed", range(10))
+def test_a_noise_free_matrix_is_recovered_with_no_penalty(kind, seed):
+    ratings, truth = penchant.datasets.low_rank(100, 1000, 2, density=0.2, seed=seed)
+    solver = kind(rank=2, epochs=200, regularization=0, biases=False)
+    model = penchant.fit(ratings, solver, seed=seed)
     assert np.sqrt(np.mean((model.user_factors @ model.item_factors.T - truth) ** 2)) < 0.01
     assert (model.offset, model.user_bias.any(), model.item_bias.any()) == (0, False, False)
     assert model.bounds == (-np.inf, np.inf)

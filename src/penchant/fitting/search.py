@@ -1,7 +1,7 @@
 """Choosing the settings of `ImplicitALS` that were left unset, on a hold-out of the training data.
 
 From a first guess by the data's shape, it walks one setting at a time while the lists improve, at
-a low rank. Then it doubles the rank while that pays.
+a low rank. Then it doubles the rank while that pays, and walks the penalty again.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from penchant.kernels.arrays import Doubles
 from penchant.kernels.sparse import Rows
 from penchant.kernels.streams import draw_key
 from penchant.kernels.top import Candidates
@@ -27,7 +28,7 @@ _SCORES = 1.5e8  # pairs scored for one trial
 _LIST_LENGTH = 20
 _FIRST_RANK, _LAST_RANK = 64, 512
 _SWEEPS = 5  # for a trial. Warm starts would need fewer, and favour whatever came before
-_WORTH_A_STEP = 1.002
+_STANDARD_ERRORS = 0.7  # for a step: with fewer, it wanders along flat ridges
 _WORTH_DOUBLING = 1.015  # a doubled rank costs two to four times the time and twice the memory
 _SURE_OF_MORE = 1.06  # after a gain like this the next doubling has always paid
 _MOST_STEPS = 6
@@ -82,8 +83,18 @@ _Move = Callable[[_Point, int], _Point]
 
 
 class _Trial(NamedTuple):
-    quality: float
+    ndcg: Doubles
+    """Of each judge."""
     point: _Point
+
+    def gain(self, other: "_Trial") -> float:
+        """How many times as good its lists are."""
+        return float(self.ndcg.mean() / max(other.ndcg.mean(), 1e-9))
+
+    def beats(self, other: "_Trial") -> bool:
+        """Whether it is better by more than the luck of the judges."""
+        gains = self.ndcg - other.ndcg
+        return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)
 
 
 class _Search:
@@ -108,7 +119,7 @@ class _Search:
         self._judges = np.sort(judges[: max(1000, int(_SCORES / sample.width))])
         self._liked, self._seen = liked.take(self._judges), self._problem.by_user.take(self._judges)
         self._seed = draw_key(rng)
-        self._tried: dict[_Point, float] = {}
+        self._tried: dict[_Point, Doubles] = {}
 
     def settings(self, point: _Point) -> ImplicitALS:
         """A point as settings. Those that were given stay."""
@@ -132,7 +143,11 @@ class _Search:
         best = self._try(point)
         for move in self._moves():
             best = self._walk(best, move)
-        return self._grow(best, given.rank or highest_rank)
+        best, final_rank = self._grow(best, given.rank or highest_rank)
+        if best.point.rank > rank:  # more factors fit the observed cells more easily
+            for move in self._moves()[:1]:
+                best = self._walk(best, move)
+        return best.point._replace(rank=final_rank)
 
     def _moves(self) -> list[_Move]:
         def penalty(point: _Point, way: int) -> _Point:
@@ -163,26 +178,26 @@ class _Search:
                 if (point := move(best.point, way)) == best.point:
                     break
                 trial = self._try(point)
-                if trial.quality <= best.quality * _WORTH_A_STEP:
+                if not trial.beats(best):
                     break
                 best = trial
             if best is not start:
                 break
         return best
 
-    def _grow(self, best: _Trial, highest: int) -> _Point:
-        """More factors fit the observed cells more easily, so each doubling needs less weight."""
+    def _grow(self, best: _Trial, highest: int) -> tuple[_Trial, int]:
+        """The best trial on the way up, and the rank to fit."""
         while best.point.rank < highest:
             point = best.point._replace(rank=min(highest, 2 * best.point.rank))
             trial = self._try(point)
-            gain = trial.quality / max(best.quality, 1e-9)
+            gain = trial.gain(best)
             if gain >= _WORTH_DOUBLING or self._given.rank:
                 best = trial
             if gain < _WORTH_DOUBLING and not self._given.rank:
                 break
             if gain >= _SURE_OF_MORE and point.rank < highest <= 2 * point.rank:
-                return point._replace(rank=highest)
-        return best.point
+                return best, highest
+        return best, best.point.rank
 
     def _try(self, point: _Point) -> _Trial:
         if point not in self._tried:
@@ -192,7 +207,7 @@ class _Search:
                 self._progress("Tuning", done, max(_USUAL_TRIALS, done + 1))
         return _Trial(self._tried[point], point)
 
-    def _quality(self, point: _Point) -> float:
+    def _quality(self, point: _Point) -> Doubles:
         rng = np.random.default_rng(self._seed)  # one start for all, so that only settings differ
         trainer = ImplicitTrainer(self.settings(point), self._liking, self._problem, None, rng)
         for sweep in range(_SWEEPS):
@@ -201,4 +216,4 @@ class _Search:
         candidates, length = Candidates.pack(items), min(_LIST_LENGTH, len(items))
         seen = self._seen.starts, self._seen.columns
         found, _ = candidates.best(users[self._judges], *seen, candidates.padding, length)
-        return float(list_quality(found, self._liked, self._liked.counts, length).ndcg.mean())
+        return list_quality(found, self._liked, self._liked.counts, length).ndcg

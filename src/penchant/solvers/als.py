@@ -38,17 +38,17 @@ class ALSTrainer(PenalizedTrainer):
 
     def step(self, epoch: int) -> float:
         errors = np.zeros(self.problem.shape[ITEMS], np.float32)
-        self._solve(USERS)
-        self._solve(ITEMS, errors)
+        self._solve(USERS, epoch)
+        self._solve(ITEMS, epoch, errors)
         return self.rmse(errors.sum(dtype=np.float64))
 
-    def _solve(self, side: int, *errors: np.ndarray) -> None:
+    def _solve(self, side: int, epoch: int, *errors: np.ndarray) -> None:
         rank, other = self.rank, 1 - side
         design = align(self.factors[other], rank + self.biases)
         design[:, rank : rank + self.biases] = 1
         shifts = self.bias[other] + np.float32(self.offset / self.scale)
         step = DirectStep.of(
-            design, shifts, 1.0, 1 / self.scale, self.ridge[:, : rank + self.biases]
+            design, shifts, 1.0, 1 / self.scale, self.ridge(epoch)[:, : rank + self.biases]
         )
         solution = aligned(self.problem.shape[side], design.shape[1])
         self.problem.solve(side, step, solution, *errors)

@@ -72,7 +72,7 @@ class CoordinateTrainer(PenalizedTrainer):
         return residuals
 
     def step(self, epoch: int) -> float:
-        ridge = self.ridge.T.copy()
+        ridge = self.ridge(epoch).T.copy()
         if self.biases:
             ones = [np.ones_like(bias) for bias in self.bias]
             self._refit((ones[USERS], self.bias[ITEMS]), (_FIXED, ridge[-1]), -np.inf)

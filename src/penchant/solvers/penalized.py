@@ -8,6 +8,7 @@ With values standardized, and `n` the number of ratings in a row, they minimize
 Thin rows get a little more, which a count-scaled penalty alone would leave to overfit: see `ridge`.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ _PENALTY_SHARE = 0.33
 _PHANTOM_RATINGS = 20
 _BIAS_PENALTY = 3.0  # a bias is halved at this many ratings
 _LEAST_PENALTY = 1e-6  # picks the shortest solution where there are many
+_EASING, _EASING_EPOCHS = 0.6, 20
 _OPEN_ENDED_EPOCHS = 1000
 _UPDATE_SWEEPS = 3  # with a lower penalty than the default, more than one would chase the noise
 
@@ -46,6 +48,7 @@ class PenalizedTrainer(Trainer[RatingPart]):
         self.offset, self.scale = problem.moments.units(centred=settings.biases)
         # Without biases the scale includes the mean, beside which the noise is smaller.
         usual = _PENALTY_SHARE * problem.sparsity * problem.moments.units()[1] / self.scale
+        self._first_penalty = usual if start is None else 0.0
         given = settings.regularization
         self.regularization: float = float(f"{usual:.2g}") if given is None else given
         self.update_sweeps = _UPDATE_SWEEPS if self.regularization > 0.8 * usual else 1
@@ -72,12 +75,18 @@ class PenalizedTrainer(Trainer[RatingPart]):
             for factors in self.factors:
                 np.abs(factors, out=factors)
 
-    @property
-    def ridge(self) -> Doubles:
-        """(2, rank + 1): the fixed penalty and the one per rating, on each factor and the bias."""
+    def ridge(self, epoch: float = math.inf) -> Doubles:
+        """(2, rank + 1): the fixed penalty and the one per rating, on each factor and the bias.
+
+        Exact steps from a random start with little penalty can be trapped far from the minimum. So
+        a penalty below the default is approached from there, in the first half of the epochs.
+        """
+        penalty = self.regularization
+        if epoch < min(self.epochs // 2, _EASING_EPOCHS):
+            penalty = max(penalty, self._first_penalty * _EASING**epoch)
         ridge = np.zeros((2, self.rank + 1))
-        ridge[:, :-1] = [[_PHANTOM_RATINGS * self.regularization], [self.regularization]]
-        ridge[0, -1] = min(_BIAS_PENALTY, 100 * self.regularization)
+        ridge[:, :-1] = [[_PHANTOM_RATINGS * penalty], [penalty]]
+        ridge[0, -1] = min(_BIAS_PENALTY, 100 * penalty)
         ridge[0] = np.maximum(ridge[0], _LEAST_PENALTY)
         return ridge
 
@@ -87,7 +96,7 @@ class PenalizedTrainer(Trainer[RatingPart]):
 
     def part(self, factors: list[Floats], biases: list[Floats]) -> RatingPart:
         """A result with these parameters."""
-        prior = Prior(np.zeros(self.rank + 1), np.eye(self.rank + 1), self.ridge)
+        prior = Prior(np.zeros(self.rank + 1), np.eye(self.rank + 1), self.ridge())
         users, items = (
             Side(rows, bias, np.ones(len(bias), np.float32), prior)
             for rows, bias in zip(factors, biases, strict=True)
