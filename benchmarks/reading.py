@@ -32,7 +32,7 @@ def run(bench: Bench) -> Iterator[Row]:
         path, tenth = Path(folder, "ratings.csv"), Path(folder, "tenth.csv")
         for ids, table in (("text", texts), ("integer", frame)):
             table.write_csv(path)
-            clean, peer = _read(path), timed(lambda: _pandas(path), 5)[0]
+            clean, peer = _read(path), timed(lambda: _pandas(path), 7)[0]
             yield speed_row(f"ml10m as CSV with {ids} ids, against pandas", clean, peer, 1)
         frame[: len(frame) // 10].write_csv(tenth)
         yield within_row("Ten times the rows", clean, _read(tenth), 12)
@@ -41,14 +41,14 @@ def run(bench: Bench) -> Iterator[Row]:
         ours, met = f"**{large / small:.1f}x** the memory: {large:.2f} GB", large < 10 * small
         yield Row("Ten times the rows, whole process", ours, f"{small:.2f} GB", "10x", met)
         path.write_bytes(gzip.compress(path.read_bytes(), 1))
-        yield within_row("gzip, against the clean file", _read(path), clean, 3)
+        yield within_row("gzip, against the clean file", _read(path, 2), clean, 3)
         for form, write in FORMS.items():
             path.write_bytes(write(frame).encode())
-            yield within_row(f"{form[0].upper()}{form[1:]}", _read(path), clean, 3)
+            yield within_row(f"{form[0].upper()}{form[1:]}", _read(path, 2), clean, 3)
 
 
-def _read(path: Path) -> float:
-    return timed(lambda: penchant.read(path), 5)[0]
+def _read(path: Path, repeat: int = 7) -> float:
+    return timed(lambda: penchant.read(path), repeat)[0]
 
 
 def _pandas(path: Path) -> object:

@@ -16,7 +16,7 @@ from scipy import io as matrix_io
 from scipy import sparse
 
 from penchant import limits
-from penchant.data import delimited
+from penchant.data import delimited, gathering
 from penchant.data.reading import read
 from penchant.errors import InputError, LimitError, SettingError
 
@@ -278,6 +278,7 @@ def test_blocks_may_end_anywhere(saved, monkeypatch):
     assert set(rows(saved(text))) == expected
     with pytest.raises(InputError, match="line 183"):
         read(saved(text + " ,x,1\n"))
+    assert len(read(saved("a, b\n" * 70 + "1,2,3\n4,5,6\n"), skip=70)) == 2
 
 
 labels = st.text("ab07 ,;|\t\"'é語.:-\n", min_size=1, max_size=5).map(lambda text: f"i{text}d")
@@ -309,3 +310,56 @@ def test_any_table_in_any_form_reads_back(
         writer.writerow([row[at] for at in order])
     content = (top + text.getvalue()).replace("\n", line_end).encode()
     assert rows(io.BytesIO(gzip.compress(content) if packed else content)) == expected
+
+
+ODD_CELLS = [
+    "007",
+    "+7",
+    "-0",
+    "-7",
+    " 7",
+    "7 ",
+    '"7"',
+    '"07"',
+    "1e3",
+    "1.0",
+    "3000000000",
+    "x",
+    "",
+]
+ODD_CELLS += ["n/a", "inf", "1,5", '"1,5"', "'=a", '"a\nb"', "\t08", "é", "-", "0", "7\n"]
+
+
+def outcome(path):
+    try:
+        ratings = read(path)
+    except InputError as error:
+        return str(error)
+    return ratings.to_frame().rows(), ratings.report
+
+
+@pytest.mark.parametrize("odd", ODD_CELLS)
+@pytest.mark.parametrize("separator", [",", "\t", "::"])
+def test_a_late_odd_cell_reads_as_it_would_in_the_first_block(saved, monkeypatch, odd, separator):
+    for column in range(3):
+        table = [[str(at), str(at % 9), str(at % 5 + 0.5)] for at in range(90)]
+        table[70][column] = odd
+        lines = map(separator.join, [["user", "item", "rating"], *table])
+        path = saved("\n".join(lines))
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "BLOCK", 200)
+            patch.setattr(gathering, "FEW", 30)
+            in_blocks = outcome(path)
+        assert in_blocks == outcome(path)
+
+
+@pytest.mark.parametrize("odd", ['"007"', "1.5", "3000000000", "null", '"x"'])
+def test_a_late_odd_value_in_json_lines_reads_as_it_would_at_first(saved, monkeypatch, odd):
+    for column in range(3):
+        table = [[at, at % 9, at % 5] for at in range(60)]
+        table[50][column] = odd
+        path = saved("".join(f'{{"user":{u},"item":{i},"rating":{r}}}\n' for u, i, r in table))
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "BLOCK", 400)
+            in_blocks = outcome(path)
+        assert in_blocks == outcome(path)

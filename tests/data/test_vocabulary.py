@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
+from penchant.kernels.ids import Numbering
 
 ids = st.one_of(st.integers(-(2**63), 2**64), st.text(min_size=1).filter(str.strip))
 
@@ -106,3 +107,26 @@ def text_arrays(text, offsets):
 def test_damaged_arrays_are_refused(arrays):
     with pytest.raises(InputError):
         Vocabulary.from_arrays(arrays)
+
+
+def test_long_text_series_encode_as_lists_do():
+    rng = np.random.default_rng(0)
+    letters = rng.choice([*"001179-+.a e\u0301é\t~"], (60_000, 5))
+    texts = ["".join(row[: 1 + at % 5]) for at, row in enumerate(letters.tolist())]
+    texts = [text for text in texts if text.strip()]
+    ids, indices = Vocabulary.encode(texts)
+    for series in pl.Series(texts), pl.Series(texts, dtype=pl.Categorical):
+        assert Vocabulary.encode(series)[0] == ids
+        assert np.array_equal(Vocabulary.encode(series)[1], indices)
+        assert np.array_equal(ids.find(series), indices)
+
+
+def test_things_that_share_one_hash_keep_their_own_numbers():
+    rng, numbering, places = np.random.default_rng(0), Numbering(), {}
+    for _ in range(3):
+        keys, checks = rng.integers(0, [[30_000], [3]], (2, 9000)).astype(np.uint64)
+        before, pairs = len(places), zip(keys, checks, strict=True)
+        expected = [places.setdefault(pair, len(places)) for pair in pairs]
+        codes, firsts = numbering.add(keys * 99, checks << 32)
+        assert codes.tolist() == expected
+        assert codes[firsts].tolist() == list(range(before, len(places)))

@@ -16,6 +16,7 @@ from distributed import Future
 from penchant.cluster.workers import Workers, run
 from penchant.data import frames, long, times, wide
 from penchant.data.columns import Wanted
+from penchant.data.gathering import IdColumn
 from penchant.data.numbers import Numbers
 from penchant.data.options import Blank, Column, check_choice, check_options
 from penchant.data.ratings import Kind
@@ -201,7 +202,7 @@ def _read(table: Table, start: int, plan: Plan) -> Part:
     at = {role: table.names.index(name) for role, name in plan.columns.items()}
     table.dialect.decimal = plan.options.decimal
     rows = table.whole(list(at.values())).with_columns(pl.col(LINE) + int(start))
-    ids = long.IdColumn(table, at["user"]), long.IdColumn(table, at["item"])
+    ids = IdColumn(table, at["user"]), IdColumn(table, at["item"])
     for column in ids:
         column.check(rows)
     values: np.ndarray = np.ones(len(rows), np.float32)

@@ -2,9 +2,12 @@
 
 import io
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,8 +19,14 @@ from penchant.data.options import FileOptions
 from penchant.data.ratings import counted
 from penchant.data.table import LINE, Dialect, Table, quoted
 from penchant.errors import InputError, LimitError
+from penchant.kernels.ids import has_odd_integer
+
+Batch = TypeVar("Batch")
 
 BLOCK = 1 << 23  # characters
+_FIRST_LINES = 10_000  # enough to judge the columns by
+_AT_ONCE = 2  # blocks
+_NARROW = 20  # columns; a cell takes 16 bytes even where a short row leaves it out
 _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 
 
@@ -26,7 +35,9 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
     size = 0
     remedy = "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
     try:
-        while text := stream.read(BLOCK):
+        while text := stream.read(BLOCK if size else BLOCK // 8):  # the first is parsed as text
+            if not size and text.count("\n") < _FIRST_LINES:
+                text += stream.read(BLOCK - len(text))
             text += stream.readline(limits.LINE_LENGTH + 1)
             if len(text) - text.rfind("\n", 0, -1) - 2 > limits.LINE_LENGTH:
                 raise LimitError(f"{source} has a line over {limits.LINE_LENGTH:,} characters.")
@@ -48,7 +59,7 @@ def read_delimited(
 ) -> Table:
     """The table in blocks of delimited text."""
     skip = options.get("skip") or 0
-    text = next(texts, "").split("\n", min(skip, BLOCK))[-1]
+    text = _after_lines(texts, skip)
     separator = choose_separator(text, options.get("separator"), expected)
     frame = find_frame(sample_lines(text, separator), source, options, expected)
     limits.check_limit(f"The number of columns in {source}", frame.width, limits.COLUMNS)
@@ -58,18 +69,49 @@ def read_delimited(
     notes = [f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."]
     notes = notes * (separator != STAND_IN) + frame.notes
     parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
-    batches = _one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
-    return Table(source, header, next(batches), lambda _: batches, "line", dialect, notes)
+    batches = one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
+
+    def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
+        parser.forms = {key: form for key, form in forms.items() if form is not None}
+        return batches
+
+    return Table(source, header, next(batches), rest, "line", dialect, notes)
 
 
-def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """From the second batch on, parse the next while the caller works on this one."""
+def _after_lines(texts: Iterator[str], count: int) -> str:
+    """What is left of the block in which so many lines end."""
+    for text in texts:
+        *dropped, rest = text.split("\n", min(count, len(text)))
+        count -= len(dropped)
+        if rest:
+            return rest
+    return ""
+
+
+def one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """From the second batch on, prepare the next while the caller works on this one."""
     yield next(batches)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, batches, None)
             yield batch
+
+
+def _with_results(
+    parse: Callable[[str], pl.DataFrame | None], texts: Iterator[str]
+) -> Iterator[tuple[str, pl.DataFrame | None]]:
+    """Each block, and from the second on its result. Polars alone leaves cores idle on a block."""
+    yield next(texts), None
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        coming: deque[tuple[str, Future[pl.DataFrame | None]]] = deque()
+        while True:
+            for text in islice(texts, _AT_ONCE + 1 - len(coming)):
+                coming.append((text, pool.submit(parse, text)))
+            if not coming:
+                return
+            text, result = coming.popleft()
+            yield text, result.result()
 
 
 def is_blank(columns: pl.Expr) -> pl.Expr:
@@ -85,15 +127,27 @@ class _Parser:
         self._line, self._verbatim = line, verbatim
         self._mark = STAND_IN if separator == "::" else separator
         self._keys = [str(column) for column in range(width)]
+        mark, enclosed = f"\\x{ord(self._mark):02x}", '"(?:[^"]|"")*"'
+        cell = f'(?:{enclosed}|[^"\\n{mark}]*)'
+        self._plain_rows = f"^(?:{cell}(?:{mark}{cell})*\\n)*"
+        self.forms: dict[str, Any] = {}
+        """The columns to parse as numbers, until a block shows that they cannot be."""
 
     def batches(self, texts: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
         unfinished, skipped = "", 0
-        for block in texts:
-            text, unfinished = self._with_plain_quotes(self._with_one_mark(unfinished + block))
-            rows = self._parse(text)
-            batch = self._without_blank_rows(rows, text)
-            skipped += len(rows) - len(batch)
-            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < BLOCK // 2):
+        for block, batch in _with_results(self._parse_numbers, texts):
+            if batch is not None and self.forms and not unfinished:
+                batch = batch.with_columns(
+                    pl.int_range(self._line, self._line + pl.len()).alias(LINE)
+                )
+                self._line += len(batch)
+            else:
+                self.forms = {}  # a block that needs care will not be the last
+                text, unfinished = self._with_plain_quotes(self._with_one_mark(unfinished + block))
+                rows = self._parse(text)
+                batch = self._without_blank_rows(rows, text)
+                skipped += len(rows) - len(batch)
+            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < BLOCK // 8):
                 break
             yield batch
         if unfinished:
@@ -121,9 +175,8 @@ class _Parser:
         """
         if '"' not in text:
             return text, ""
-        mark, enclosed = f"\\x{ord(self._mark):02x}", '"(?:[^"]|"")*"'
-        cell = f'(?:{enclosed}|[^"\\n{mark}]*)'
-        plain = pl.Series([text]).str.extract(f"^(?:{cell}(?:{mark}{cell})*\\n)*", 0)[0]
+        mark = f"\\x{ord(self._mark):02x}"
+        plain = pl.Series([text]).str.extract(self._plain_rows, 0)[0]
         spaces = "" if self._mark == " " else " *+"
         odd_cell = re.compile(
             f'(?<![^\\n{mark}])(?:{spaces}("(?:[^"]++|"")*+(?:"|\\Z)){spaces}(?![^\\n{mark}])'
@@ -144,15 +197,36 @@ class _Parser:
             done = match.end()
         return "".join([*pieces, text[done:]]), ""
 
+    def _parse_numbers(self, block: str) -> pl.DataFrame | None:
+        """A block's rows with `forms`, if it needs none of the care that `_parse` takes."""
+        forms, quotes = self.forms, '"' in block
+        if not forms or self._width > _NARROW or ("'" in block and formulas.any_escaped(block)):
+            return None
+        if quotes and self._separator == "::":
+            return None
+        text = self._with_one_mark(block)
+        if quotes and not pl.Series([text]).str.contains(f"{self._plain_rows}$")[0]:
+            return None
+        content = self._encoded(text, self._keys)
+        floats = {key: form for key, form in forms.items() if form.is_float()}
+        if floats != forms and has_odd_integer(np.frombuffer(content, np.uint8), ord(self._mark)):
+            forms = floats
+        with suppress(pl.exceptions.ComputeError):
+            rows = self._read(content, dict.fromkeys(self._keys, pl.String) | forms)
+            one_line_each = not quotes or text.count("\n") == len(rows)
+            if forms and one_line_each and not any(rows[key].has_nulls() for key in forms):
+                return rows
+        return None
+
     def _parse(self, text: str) -> pl.DataFrame:
-        if self._width > 20:  # a cell takes 16 bytes even where a short row leaves it out
+        if self._width > _NARROW:
             cells = text.count("\n") * self._width
             limits.check_memory(f"Reading {self._source}", 32 * cells, "Save it as a long table.")
         spare = text[: text.find("\n")].count(self._mark) >= self._width
         try:
-            rows = self._read(text, spare)
+            rows = self._read_text(text, spare)
         except pl.exceptions.ComputeError:
-            rows = self._read(text, spare=True)
+            rows = self._read_text(text, spare=True)
         lines = pl.int_range(self._line, self._line + pl.len())
         height = text.count("\n") if '"' in text else len(rows)
         if height > len(rows):
@@ -173,15 +247,21 @@ class _Parser:
             cells_as_read = formulas.unescape(cells_as_read)
         return rows.select(LINE, cells_as_read)
 
-    def _read(self, text: str, spare: bool) -> pl.DataFrame:
+    def _read_text(self, text: str, spare: bool) -> pl.DataFrame:
         keys = self._keys + ["spare"] * spare
+        return self._read(self._encoded(text, keys), dict.fromkeys(keys, pl.String))
+
+    def _encoded(self, text: str, keys: list[str]) -> bytes:
+        """A first row of our own sets the width, and keeps text from passing for a packed file."""
+        return (self._mark.join(['"0"'] * len(keys)) + "\n" + text).encode()
+
+    def _read(self, content: bytes, schema: dict[str, Any]) -> pl.DataFrame:
         return pl.read_csv(
-            # A header of our own sets the width, and keeps text from passing for a packed file.
-            (self._mark.join(['"x"'] * len(keys)) + "\n" + text).encode(),
+            content,
             has_header=False,
             separator=self._mark,
-            schema=dict.fromkeys(keys, pl.String),
-            truncate_ragged_lines=spare,
+            schema=schema,
+            truncate_ragged_lines="spare" in schema,
         )[1:]
 
     def _without_blank_rows(self, rows: pl.DataFrame, text: str) -> pl.DataFrame:

@@ -30,9 +30,9 @@ def from_lazy(frame: pl.LazyFrame, source: str, header: list[str] | None) -> Tab
     def batch(columns: pl.LazyFrame, start: int, size: int) -> pl.DataFrame:
         return columns.slice(start, size).collect().with_row_index(LINE, start + 1)
 
-    def rest(keys: list[str]) -> Iterator[pl.DataFrame]:
+    def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
         for start in range(_HEAD, height, _BATCH):
-            yield batch(cells.select(keys[1:]), start, _BATCH)
+            yield batch(cells.select(*forms), start, _BATCH)
 
     return Table(source, header, batch(cells, 0, _HEAD), rest)
 

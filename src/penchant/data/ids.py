@@ -14,12 +14,14 @@ import numpy as np
 
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import Integers, encode
+from penchant.kernels.ids import FEW, Integers, Numbering, encode
 
 Id: TypeAlias = int | str
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_SHORT_SERIES = 2000  # up to here a Python loop is quicker than a query
+_SHORT_LIST = 2000  # up to here a loop is quicker than an array
+# Printable ASCII with no space at either end, and not an integer: its own canonical form.
+_PLAIN = r"^(?:[!-,./:-~]|[!-~][ -~]*[!-/:-~]|[!-,./:-~][ -~]*[!-~]|0[ -~]*[!-~])$"
 
 
 class BadIdError(InputError):
@@ -63,7 +65,7 @@ def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
     if is_polars_series(column):
         if str(column.dtype) in _NUMPY_TYPES and not column.has_nulls():
             return condense(column.to_numpy())
-        return _condense_series(column) if len(column) > _SHORT_SERIES else _tally(column.to_list())
+        return _condense_series(column) if len(column) >= FEW else _tally(column.to_list())
     if np.ma.isMaskedArray(column):
         column = column.tolist()
     if hasattr(column, "__array__"):
@@ -79,11 +81,34 @@ def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise InputError(f"Ids must be a sequence, such as a list; got {column!r}.")
     values = list(column)
-    if len(values) > _SHORT_SERIES and set(map(type, values)) == {int}:
+    if len(values) > _SHORT_LIST and set(map(type, values)) == {int}:
         integers = _as_integers(np.array(values))
         if integers is not None:
             return integers
     return _tally(values)
+
+
+class TextCodes:
+    """Codes for the text of Polars series, by hash: several times as fast as a categorical.
+
+    At the limit of distinct ids, the chance that any two are confused is about 1e-12.
+    """
+
+    def __init__(self) -> None:
+        self._numbering, self._distinct = Numbering(), list[Any]()
+
+    def add(self, texts: Any) -> Indices:
+        """The code of each text, which is not null."""
+        hashes = (texts.hash(seed).to_numpy() for seed in (1, 2))
+        codes, firsts = self._numbering.add(*hashes)
+        self._distinct.append(texts.gather(firsts) + "")  # a copy, which frees the other rows
+        return codes
+
+    def ids(self, codes: Indices) -> list[Id]:
+        """The id of each code. `codes` place an error."""
+        import polars as pl
+
+        return _canonical_texts(pl.concat(self._distinct), codes)
 
 
 def is_polars_series(value: Any) -> bool:
@@ -126,7 +151,7 @@ def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
         codes = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
     except TypeError as error:
         raise InputError(f"An id must be an integer or text ({error}).") from None
-    return _canonical_all(places, codes), codes
+    return _canonical_all(list(places), codes, range(len(places))), codes
 
 
 def _condense_series(series: Any) -> tuple[list[Id], Indices]:
@@ -135,17 +160,23 @@ def _condense_series(series: Any) -> tuple[list[Id], Indices]:
     if series.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum) or series.has_nulls():
         return _tally(series.to_list())
     if series.dtype == pl.String:
-        categories = pl.Categorical(pl.Categories.random())
-        series = series.to_frame().lazy().select(pl.first().cast(categories)).collect().to_series()
+        texts = TextCodes()
+        codes = texts.add(series)
+        return texts.ids(codes), codes
     numbers, codes = encode(series.to_physical().cast(pl.Int32).to_numpy())
     distinct = pl.Series(numbers).cast(series.to_physical().dtype).cat.to(series.dtype)
-    return _canonical_all(distinct.to_list(), codes), codes
+    return _canonical_texts(distinct.cast(pl.String), codes), codes
 
 
-def _canonical_all(distinct: Iterable[Any], codes: Indices) -> list[Id]:
-    ids: list[Id] = []
+def _canonical_texts(distinct: Any, codes: Indices) -> list[Id]:
+    return _canonical_all(distinct.to_list(), codes, (~distinct.str.contains(_PLAIN)).arg_true())
+
+
+def _canonical_all(ids: list[Any], codes: Indices, doubtful: Iterable[int]) -> list[Id]:
+    """Put the doubtful ones of these distinct values in canonical form, in place."""
     try:
-        ids.extend(map(canonical, distinct))
+        for code in doubtful:
+            ids[code] = canonical(ids[code])
     except BadIdError as error:
-        raise BadIdError(error.problem, int(np.argmax(codes == len(ids)))) from None
+        raise BadIdError(error.problem, int(np.argmax(codes == code))) from None
     return ids

@@ -7,7 +7,8 @@ import polars as pl
 
 from penchant.data.columns import Choice, Wanted
 from penchant.data.dialect import Expected
-from penchant.data.long import IdColumn, columns_of
+from penchant.data.gathering import IdColumn
+from penchant.data.long import columns_of
 from penchant.data.names import is_unnamed, role_of, simplified
 from penchant.data.options import Column, FileOptions
 from penchant.data.ratings import Report, counted
@@ -93,7 +94,7 @@ def _counts_rows(table: Table) -> bool:
 
 def _read_columns(table: Table, columns: dict[str, int]) -> list[pl.Series]:
     readers = {name: IdColumn(table, at) for name, at in columns.items()}
-    for batch in table.batches(list(columns.values())):
+    for batch in table.batches({at: readers[name].form for name, at in columns.items()}):
         for reader in readers.values():
             reader.check(batch)
             reader.add(batch)

@@ -33,6 +33,11 @@ class Numbers:
         self._given = table.dialect.decimal
         self._marks = {self._given} if self._given else set()
 
+    @property
+    def form(self) -> Any:
+        """The form in which to ask for values: none, if a dot may group thousands."""
+        return None if self._dots_may_group else pl.Float64
+
     def survey(self, cells: pl.Series) -> tuple[int, int]:
         """How many of these cells are numbers, and how many are something else but not blank."""
         values, stray = self._convert(cells, strict=False)
@@ -85,11 +90,13 @@ class Numbers:
             values = np.where(np.isin(values, marks), np.nan, values)
         return values, stray
 
+    @property
+    def _dots_may_group(self) -> bool:
+        """As they can in the files of most of Europe."""
+        return "," in self._marks or (not self._marks and self._table.dialect.separator == ";")
+
     def _doubts_dots(self, cells: pl.Series) -> bool:
-        """Whether a dot may group thousands, as it can in the files of most of Europe."""
-        if "," not in self._marks and (self._marks or self._table.dialect.separator != ";"):
-            return False
-        return bool(cells.str.contains(".", literal=True).any())
+        return self._dots_may_group and bool(cells.str.contains(".", literal=True).any())
 
     def _parse(self, cells: pl.Series, strict: bool) -> tuple[pl.Series, Mask]:
         distinct = cells.unique().drop_nulls()
@@ -106,7 +113,7 @@ class Numbers:
             ".": text.str.replace_all(",", "", literal=True),
             ",": text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True),
         }
-        if self._marks == {","}:
+        if strict and self._marks == {","}:
             self._table.dialect.decimal = ","
         cell: Any = pl.when(fits["."] & fits[","] & text.str.contains("[.,]")).then(
             self._doubtful(text, readings) if strict else readings["."]

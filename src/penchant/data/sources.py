@@ -9,7 +9,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from glob import glob
 from itertools import chain
 from pathlib import Path
@@ -225,16 +225,30 @@ def _from_json_lines(first: str, blocks: Iterator[str], source: str) -> Table:
         for name, dtype in found.items()
     }
 
+    numbers: dict[str, Any] = {}
+
+    def parsed(block: bytes) -> pl.DataFrame:
+        with suppress(pl.exceptions.ComputeError):
+            return pl.read_ndjson(block, schema=schema | numbers)
+        numbers.clear()
+        return pl.read_ndjson(block, schema=schema)
+
     def batches() -> Iterator[pl.DataFrame]:
         row = 1
         for block in filter(str.strip, chain([first], blocks)):
-            batch = pl.read_ndjson(block.encode(), schema=schema)
+            batch = parsed(block.encode())
             batch.columns = [str(at) for at in range(batch.width)]
             yield batch.with_row_index(LINE, row)
             row += len(batch)
 
-    rows = batches()
-    return Table(source, list(schema), next(rows), lambda _: rows)
+    def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
+        for key, form in forms.items():
+            if form is not None and found[name := list(schema)[int(key)]].is_numeric():
+                numbers[name] = form
+        return rows
+
+    rows = delimited.one_ahead(batches())
+    return Table(source, list(schema), next(rows), rest)
 
 
 def _read_matrix(content: bytes, source: str) -> Any:

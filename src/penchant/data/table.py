@@ -37,8 +37,8 @@ class Table:
     header: list[str] | None
     head: pl.DataFrame
     """The first batch, on which the columns are judged."""
-    rest: Callable[[list[str]], Iterator[pl.DataFrame]]
-    """The later batches, with at least the columns asked for."""
+    rest: Callable[[dict[str, Any]], Iterator[pl.DataFrame]]
+    """The later batches, with at least the columns asked for, each with its form or None."""
     unit: str = "row"
     dialect: Dialect = field(default_factory=Dialect)
     notes: list[str] = field(default_factory=list)
@@ -56,12 +56,17 @@ class Table:
         """A column of the first batch."""
         return self.head[str(column)]
 
-    def batches(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
-        """Every row of these columns."""
-        keys = [LINE, *map(str, dict.fromkeys(columns))]
+    def batches(self, forms: Mapping[int, Any]) -> Iterator[pl.DataFrame]:
+        """Every row of some columns.
+
+        A column's form is None or a type of number. Its text may then come already parsed as that
+        type, which is faster, from a batch where every cell is such a number, plainly written.
+        """
+        asked = {str(column): form for column, form in forms.items()}
+        keys = [LINE, *asked]
         yield self.head.select(keys)
         rows = len(self.head)
-        for batch in self.rest(keys):
+        for batch in self.rest(asked):
             rows += len(batch)
             limits.check_limit(f"The number of rows in {self.source}", rows, limits.ROWS)
             limits.check_memory(
@@ -71,7 +76,8 @@ class Table:
 
     def whole(self, columns: Sequence[int] | None = None) -> pl.DataFrame:
         """Every row at once."""
-        return pl.concat(self.batches(range(len(self.names)) if columns is None else columns))
+        wanted = range(len(self.names)) if columns is None else columns
+        return pl.concat(self.batches(dict.fromkeys(wanted)))
 
     def promote_header(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Take the first row for the header after all, and give the others."""

@@ -37,14 +37,20 @@ class Vocabulary:
         if isinstance(condensed, np.ndarray):
             ids, indices = integer_ids.encode(condensed)
             return cls(ids), indices
-        keys, codes = condensed
+        return cls.from_codes(*condensed)
+
+    @classmethod
+    def from_codes(cls, keys: list[Id], codes: Indices) -> tuple[Self, Indices]:
+        """As `encode`, for the column `keys[codes]`. Keys are canonical, and may repeat."""
         if all(isinstance(key, int) for key in keys):
             ids, indices = integer_ids.encode(np.array(keys, np.int64))
-            return cls(ids), indices[codes]
-        texts = list(map(str, keys))
-        places = {text: place for place, text in enumerate(sorted(set(texts)))}
-        indices = np.array([places[text] for text in texts], np.int32)
-        return cls(np.array(list(places), object)), indices[codes]
+        else:
+            texts = list(map(str, keys))
+            order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
+            ordered, indices = np.array(texts, object)[order], np.empty(len(texts), np.int32)
+            new = np.append(True, ordered[1:] != ordered[:-1])
+            ids, indices[order] = ordered[new], np.cumsum(new) - 1
+        return cls(ids), integer_ids.translated(indices, codes)
 
     @classmethod
     def range(cls, count: int) -> Self:
@@ -77,7 +83,7 @@ class Vocabulary:
             keys = distinct.tolist()
         else:
             return integer_ids.positions(self.ids, condensed)
-        return np.array([self._find(key) for key in keys], np.int32)[codes]
+        return integer_ids.translated(np.array([self._find(key) for key in keys], "i"), codes)
 
     def find_one(self, id: Any) -> int:
         """The index of one id, or -1 if it is unknown."""

@@ -1,4 +1,4 @@
-"""Integer ids to dense indices: by a plain table where they lie close together, else by hashing."""
+"""Ids to dense indices: by a plain table where they lie close together, else by hashing."""
 
 from typing import Any, TypeAlias
 
@@ -8,17 +8,22 @@ from numpy.typing import NDArray
 from penchant.kernels import threads
 from penchant.kernels.arrays import Indices, Mask, Offsets
 from penchant.kernels.compiler import inline, kernel
+from penchant.kernels.simd import prefetch
 
 Integers: TypeAlias = NDArray[np.int32] | NDArray[np.int64]
+Hashes: TypeAlias = NDArray[np.uint64]
 
-_FEW = 20_000  # below this NumPy is quick enough, and nothing has to be compiled
+FEW = 20_000  # below this NumPy is quick enough, and nothing has to be compiled
 _ID_COST = 15
+_AHEAD = 24
+_NUMBER = np.uint64(0xFFFFFFFF)
+_QUOTE, _PLUS, _MINUS, _DOT, _ZERO, _NINE = np.frombuffer(b'"+-.09', np.uint8)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def encode(column: Integers) -> tuple[Offsets, Indices]:
     """The sorted distinct ids, and each element's place among them (maybe `column` itself)."""
-    if len(column) < _FEW:
+    if len(column) < FEW:
         ids = np.unique(column).astype(np.int64)
         return ids, positions(ids, column)
     fixed, chunks = _read_only(column), threads.ranges(len(column), _ID_COST)
@@ -40,7 +45,7 @@ def positions(ids: Offsets, column: Integers) -> Indices:
     """Each element's place among sorted distinct ids, or -1."""
     if len(ids) == 0:
         return np.full(len(column), -1, np.int32)
-    if len(column) < max(_FEW, len(ids) // 16):
+    if len(column) < max(FEW, len(ids) // 16):
         near = ids.searchsorted(column).astype(np.int32)
         near[ids.take(near, mode="clip") != column] = -1
         return near
@@ -55,6 +60,37 @@ def positions(ids: Offsets, column: Integers) -> Indices:
         _fill_slots(ids, slots)
         threads.each(lambda part: _probe(fixed[part], ids, slots, found[part]), chunks)
     return found
+
+
+def translated(table: Indices, codes: Indices) -> Indices:
+    """`table[codes]`, for codes in range."""
+    if len(codes) < FEW:
+        return table[codes]
+    fixed, found = _read_only(codes), np.empty(len(codes), np.int32)
+    chunks = threads.ranges(len(codes), _ID_COST)
+    threads.each(lambda part: _look_up(fixed[part], 0, table, found[part]), chunks)
+    return found
+
+
+class Numbering:
+    """Numbers things in the order of their first appearance, each known by 96 bits of hash."""
+
+    def __init__(self) -> None:
+        self._table, self._size = np.zeros((8192, 2), np.uint64), 0
+
+    def add(self, keys: Hashes, checks: Hashes) -> tuple[Indices, Indices]:
+        """The number of each element, and the positions of those that were new."""
+        codes, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+        given, before, done = (_read_only(keys), _read_only(checks)), self._size, 0
+        while True:
+            done, self._size = _number(*given, done, self._table, before, self._size, codes, firsts)
+            if done == len(keys):
+                return codes, firsts[: self._size - before]
+            held = self._table[self._table[:, 1] > 0]
+            self._table, self._size = np.zeros((4 * len(self._table), 2), np.uint64), 0
+            ordered = np.empty_like(held.T, order="C")
+            ordered[:, (held[:, 1] & _NUMBER) - 1] = held.T
+            self.add(*ordered)
 
 
 def _is_compact(low: int, high: int, length: int) -> bool:
@@ -112,3 +148,52 @@ def _fill_slots(ids: Offsets, slots: Indices) -> None:
 def _probe(column: Integers, ids: Offsets, slots: Indices, found: Indices) -> None:
     for cell in range(len(column)):
         found[cell] = slots[_slot(np.int64(column[cell]), ids, slots)]
+
+
+@kernel
+def _number(
+    keys: Hashes,
+    checks: Hashes,
+    start: int,
+    table: Hashes,
+    before: int,
+    size: int,
+    codes: Indices,
+    firsts: Indices,
+) -> tuple[int, int]:
+    """Go on from `start` until the table is half full. Gives how far it came, and the new size.
+
+    A row of the table is a key, and the top half of its check above its number plus 1; or zeros.
+    """
+    last, one = np.uint64(len(table) - 1), np.uint64(1)
+    for cell in range(start, len(keys)):
+        prefetch(table, (keys[min(cell + _AHEAD, len(keys) - 1)] & last, 0))
+        key, check = keys[cell], checks[cell] & ~_NUMBER
+        slot = key & last
+        while table[slot, 0] != key or (table[slot, 1] ^ check) - one >= _NUMBER:
+            if table[slot, 1] != 0:
+                slot = (slot + one) & last
+            elif 2 * size == len(table):
+                return cell, size
+            else:
+                firsts[size - before] = cell
+                size += 1
+                table[slot, 0], table[slot, 1] = key, check | np.uint64(size)
+        codes[cell] = (table[slot, 1] & _NUMBER) - one
+    return len(keys), size
+
+
+@kernel
+def has_odd_integer(text: NDArray[np.uint8], separator: int) -> bool:
+    """Whether a cell starts as 007, +7 or -0 does: as an integer, it would not read back the same.
+
+    The text's first cell is not looked at, and its last byte is a line feed.
+    """
+    found = False
+    for at in range(len(text) - 3):
+        before, first, second = text[at], text[at + 1], text[at + 2]
+        starts = (before <= _QUOTE) | (before == np.uint8(separator))
+        padded = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+        negated = (first == _MINUS) & (second == _ZERO) & (text[at + 3] != _DOT)
+        found |= starts & ((first == _PLUS) | padded | negated)
+    return found
