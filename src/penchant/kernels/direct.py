@@ -33,6 +33,7 @@ from penchant.kernels.streams import fill_normal
 
 _GATHERED = 64  # design rows at a time: with the Gram matrix they stay in the first-level cache
 _AHEAD = 12
+_SURE = 0.02  # a share of the targets' squares that keeps four digits after a subtraction
 _SHORT = 0.5  # a row with fewer cells than this share of the width is solved in its cells' space
 
 # Rows of `vectors` past those of the solver.
@@ -138,15 +139,15 @@ def _solve(
             if short:
                 fill_normal(vectors, _CELL_NOISE, count, key, 2 * (first + row) + 1, 1.0)
         cells = columns, values, start, stop, design, shifts, gain, scale
+        squares = 0.0
         if short:
             _solve_short(*cells, solution, row, tile, gram, vectors)
         else:
-            _solve_long(*cells, solution, row, tile, gram, vectors)
+            squares = _solve_long(*cells, solution, row, tile, gram, vectors)
         if drawing:
             set_scaled(draw, row, _ONE, vectors, SECOND, width)
         if len(errors):
-            squares = 0.0
-            for cell in range(np.uint64(start), np.uint64(stop)):
+            for cell in range(np.uint64(start), np.uint64(start if squares else stop)):
                 column = np.uint32(columns[cell])
                 target = gain * values[cell] - shifts[column, 0]
                 error = (target - dot(vectors, SECOND, design, column, width)) * shifts[column, 1]
@@ -169,33 +170,47 @@ def _solve_long(
     tile: Floats,
     gram: Floats,
     vectors: Floats,
-) -> None:
-    """Solve the normal equations. The draw is left in `vectors[SECOND]`."""
+) -> float:
+    """Solve the normal equations. The draw is left in `vectors[SECOND]`.
+
+    Gives its squared error, which follows from the solution with no second pass over the cells; or
+    zero, where that difference would be mostly rounding.
+    """
     width, last = design.shape[1], np.uint64(len(columns) - 1)
     for k in range(width):
         clear(gram, k, width)
         gram[k, k] = vectors[_RIDGE, k]
     set_product(vectors, FIRST, vectors, _RIDGE, solution, row, width)
+    whole = np.float64(dot(vectors, FIRST, solution, row, width))
     for base in range(start, stop, _GATHERED):
-        depth = min(_GATHERED, stop - base)
+        depth, squares = min(_GATHERED, stop - base), np.float32(0)
         for slot in range(depth):
             cell = np.uint64(base + slot)
-            soon = columns[min(cell + np.uint64(_AHEAD), last)]
-            fetch(design, soon, width)
-            prefetch(shifts, (soon, 0))
             column = np.uint32(columns[cell])
             root = scale * shifts[column, 1]
             target = gain * values[cell] - shifts[column, 0]
+            squares += root * root * target * target
             set_scaled(tile, slot, root, design, column, width)
             add_scaled(vectors, FIRST, root * root * target, design, column, width)
-        for top in range(0, width, TILE_HEIGHT):
+        whole += squares
+        share = -(-_GATHERED * TILE_HEIGHT // width)
+        for top in range(0, width, TILE_HEIGHT):  # the next rows arrive while these are multiplied
+            coming = base + depth + top // TILE_HEIGHT * share
+            for cell in range(np.uint64(coming), np.uint64(coming + share)):
+                fetch(design, columns[min(cell, last)], width)
+                prefetch(shifts, (columns[min(cell, last)], 0))
             add_gram_strip(gram, top, width, _ONE, tile, depth)
     clear(vectors, SECOND, width)
     factor_in_place(gram, width, vectors)
     add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, FIRST_HALFWAY, width)
     add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, _NOISE, width)
+    left = whole - dot(vectors, FIRST_HALFWAY, vectors, FIRST_HALFWAY, width)
+    left += dot(vectors, _NOISE, vectors, _NOISE, width)
     substitute_back(gram, width, vectors)
+    for k in range(width):
+        left -= vectors[_RIDGE, k] * (vectors[SECOND, k] - solution[row, k]) ** 2
     set_scaled(solution, row, _ONE, vectors, FIRST, width)
+    return left / (scale * scale) if left > _SURE * whole else 0.0
 
 
 @helper

@@ -97,7 +97,7 @@ class RatingFold:
         misses = row.values / self.part.scale - shifts - design @ (self.prior.mean @ axes)
         system = (design.T * weights) @ design + np.diag(self.penalties(row.counts)[0])
         target = self.design[column, :size] - self.part.biases * axes[-1]
-        return np.asarray(design @ np.linalg.solve(system, target) * weights * misses)
+        return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * misses)
 
 
 class RankingFold:

@@ -1,0 +1,85 @@
+"""A hundred million ratings on one machine, and what a second thread gains."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+import penchant
+from benchmarks import peers
+from benchmarks.harness import THREADS, Bench, Row, error_row, fitted, in_own_process, seconds
+
+SOLVERS = "SGD()", "CoordinateDescent()", "ALS()", "ImplicitALS()", "None"  # the default fit
+
+# Every step in a process of its own, with the share of the cores that it keeps busy.
+STEPS = """
+import json, time, polars as pl
+from penchant import *
+spent = {{}}
+def step(name, work):
+    began = time.perf_counter(), time.process_time()
+    result = work()
+    spent[name] = time.perf_counter() - began[0], time.process_time() - began[1]
+    return result
+ratings = step("read", lambda: read({path!r}))
+model, news = step("fit", lambda: fit(ratings, {solver})), pl.read_parquet({news!r})
+del ratings
+peak = int(next(s for s in open("/proc/self/status") if "VmHWM" in s).split()[1]) * 1024 / 1e9
+step("save", lambda: model.save({model!r}))
+del model
+model = step("load", lambda: load({model!r}))
+step("lists", model.recommend_all)
+step("update", lambda: model.update(news))
+print(json.dumps([spent, peak]))
+"""
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    train = bench.cells("ml10m").train
+    for solver in (*SOLVERS[:-1], "Bayesian()"):
+        repeat = 1 if solver == "Bayesian()" else 3
+        one, two = (fitted(train, _solver(solver), repeat, threads=count)[0] for count in (1, 2))
+        ours = f"**{one / two:.2f}x**: {seconds(two)}; serial share {max(0, 2 * two / one - 1):.0%}"
+        what = f"Two threads against one, {_name(solver)}, ml10m"
+        yield Row(what, ours, seconds(one), "1.8x", one >= 1.8 * two)
+    per_rating = fitted(train)[0] / len(train.values)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in "longtail", "netflix":
+            yield from _whole_jobs(bench.data / f"{name}.parquet", Path(folder), per_rating)
+    if bench.libmf:
+        data = bench.cells("netflix")
+        time, model = fitted(data.train, penchant.SGD(64))
+        ours = time, data.error(model.predict)
+        what = "`SGD`, netflix, rank 64, against LIBMF"
+        yield error_row(what, ours, peers.libmf(bench.libmf, data, 64, 1), 2.5)
+
+
+def _whole_jobs(parquet: Path, folder: Path, per_rating: float) -> Iterator[Row]:
+    """The update is of 100,000 rows."""
+    whole, csv, news = pl.scan_parquet(parquet), folder / "ratings.csv", folder / "news.parquet"
+    whole.sink_csv(csv)
+    whole.head(100_000).with_columns(item=pl.col("item").reverse()).sink_parquet(news)
+    code = partial(STEPS.format, news=str(news), model=str(folder / "model"))
+    for path, solver in [(csv, "SGD()"), *((parquet, solver) for solver in SOLVERS)]:
+        spent, peak = json.loads(in_own_process(code(path=str(path), solver=solver))[0])
+        steps = ", ".join(f"{name} {wall:.1f}" for name, (wall, _) in spent.items())
+        busy = spent["fit"][1] / spent["fit"][0] / THREADS
+        what = f"{parquet.stem} from {path.suffix[1:]}, {_name(solver)}"
+        most = {"SGD()": 4, "None": 8}.get(solver) if parquet.stem == "netflix" else None
+        ours = f"{steps} s; the fit keeps {busy:.0%} of the cores busy, in {peak:.1f} GB"
+        yield Row(what, ours, "", f"{most} GB" if most else "", most and peak <= most)
+    if parquet.stem == "netflix":
+        ratio = spent["fit"][0] / whole.select(pl.len()).collect().item() / per_rating
+        what = "The default fit's time for each rating, netflix against ml10m"
+        yield Row(what, f"**{ratio:.2f}x**", "", "1.3x at most", ratio <= 1.3)
+
+
+def _solver(code: str) -> object:
+    return getattr(penchant, code[:-2])()
+
+
+def _name(code: str) -> str:
+    return "the default" if code == "None" else f"`{code[:-2]}`"
