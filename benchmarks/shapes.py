@@ -24,7 +24,9 @@ def run(bench: Bench) -> Iterator[Row]:
     for name, cells in _shapes(bench.cells("ml-1m").train):
         yield from _against_peers(bench, name, cells, 64)
         times = (fitted(cells, solver)[0] for solver in SOLVERS[1:])
-        yield Row("Its `CoordinateDescent`, `ALS`, `Bayesian`, default", ", ".join(map(seconds, times)))
+        yield Row(
+            "Its `CoordinateDescent`, `ALS`, `Bayesian`, default", ", ".join(map(seconds, times))
+        )
     for rank in RANKS:
         yield from _against_peers(bench, "ml-1m", bench.cells("ml-1m").train, rank)
     columns = [_calls(Cells(*(column[:size] for column in whole))) for size in (200, 100_000, None)]
@@ -78,6 +80,7 @@ def _calls(cells: Cells) -> dict[str, tuple[float, float]]:
         model.save(saved)
         user, item, _ = frame.row(0)
         history = dict.fromkeys(model.items[:20], 4.0)
+        table, content = frame.to_pandas(), saved.read_bytes()
         p, q = model.user_factors, model.item_factors
         news = frame.head(max(20, len(frame) // 100)).with_columns(pl.col("item").reverse())
 
@@ -92,10 +95,10 @@ def _calls(cells: Cells) -> dict[str, tuple[float, float]]:
         calls: dict[str, tuple[Callable[[], Any], Callable[[], Any] | None]] = {
             "`read`, CSV": (lambda: penchant.read(csv), lambda: pl.read_csv(csv)),
             "`read`, Polars": (lambda: penchant.read(frame), None),
-            "`read`, pandas": (lambda table=frame.to_pandas(): penchant.read(table), None),
+            "`read`, pandas": (lambda: penchant.read(table), None),
             "`split`": (lambda: penchant.split(ratings), None),
             "`split` by user": (lambda: penchant.split(ratings, by="user"), None),
-            "`save`": (lambda: model.save(saved), lambda d=saved.read_bytes(): out.write_bytes(d)),
+            "`save`": (lambda: model.save(saved), lambda: out.write_bytes(content)),
             "`load`": (lambda: penchant.load(saved), saved.read_bytes),
             "`predict`, one pair": (lambda: model.predict(user, item), lambda: p[0] @ q[0]),
             "`predict`, every pair": (lambda: model.predict(frame["user"], frame["item"]), None),

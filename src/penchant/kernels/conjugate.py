@@ -31,6 +31,7 @@ _DIAGONAL, _INVERSE, _RESIDUAL, _DIRECTION, _IMAGE, _SCALED = range(6)
 _FIRST, _MIDDLE, _LAST = range(3)
 _UNROLLED = (64, 128)
 _AHEAD = 8
+_CACHED = 100_000  # floats of a row's fixed rows that its later stages still find in the cache
 _ONE = np.float32(1)
 _SOLVED = np.float32(1e-10)  # the share of its first squared residual at which a row is done
 
@@ -118,7 +119,7 @@ def _apply(
     whole, end = stop - (stop - start) % 4, np.uint64(len(columns) - 1)
     for cell in range(start, whole, 4):
         j = np.uint64(cell)
-        if stage == _FIRST:  # later stages find the rows in the cache
+        if stage == _FIRST or (stop - start) * width > _CACHED:
             for ahead in range(_AHEAD, _AHEAD + 4):
                 fetch(y, columns[min(np.uint64(cell + ahead), end)], width)
         a, b = columns[j], columns[np.uint64(cell + 1)]

@@ -196,9 +196,10 @@ def _solve_long(
         share = -(-_GATHERED * TILE_HEIGHT // width)
         for top in range(0, width, TILE_HEIGHT):  # the next rows arrive while these are multiplied
             coming = base + depth + top // TILE_HEIGHT * share
-            for cell in range(np.uint64(coming), np.uint64(coming + share)):
-                fetch(design, columns[min(cell, last)], width)
-                prefetch(shifts, (columns[min(cell, last)], 0))
+            for ahead in range(coming, coming + share):
+                soon = columns[min(np.uint64(ahead), last)]
+                fetch(design, soon, width)
+                prefetch(shifts, (soon, 0))
             add_gram_strip(gram, top, width, _ONE, tile, depth)
     clear(vectors, SECOND, width)
     factor_in_place(gram, width, vectors)

@@ -27,8 +27,9 @@ _INTERLEAVED = 8
 _AHEAD = 16
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _UNROLLED = (16, 32, 64, 128)
-_STRIPE = 100_000  # ratings: their users' rows fit in a core's own cache
-_BANDS = _FEWEST_STRIPES = 16
+# Long stripes use each item's row more often while it is in the cache, and many share out better.
+_STRIPE, _STRIPES = 100_000, (16, 100)
+_BLOCK, _BANDS = 4000, (16, 128)  # there can be a thread for every two bands
 
 
 class Parameters(NamedTuple):
@@ -63,8 +64,8 @@ class Grid:
     def bucket(cls, by_user: Rows, item_counts: Offsets, offset: float, scale: float) -> Self:
         """Lay out `(value - offset) / scale` in blocks of about equal size."""
         size = len(by_user.values)
-        stripe_count = max(_FEWEST_STRIPES, size // _STRIPE)
-        band_count = _BANDS
+        stripe_count = int(np.clip(size // _STRIPE, *_STRIPES))
+        band_count = int(np.clip(size // stripe_count // _BLOCK, *_BANDS))
         stripes = np.searchsorted(by_user.starts, np.linspace(0, size, stripe_count + 1))
         bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)
         grid = cls(

@@ -1,5 +1,6 @@
 """A sparse matrix stored row by row, and the parallel counting sort that builds one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -61,8 +62,7 @@ class Rows:
     def row_of_cells(self) -> Indices:
         """The row of each cell."""
         rows = np.empty(len(self.columns), np.int32)
-        chunks = threads.ranges(len(self), _CELL_COST * len(rows) / max(1, len(self)))
-        threads.each(lambda part: _label(self.starts, part.start, part.stop, rows), chunks)
+        self._each(lambda part: _label(self.starts, part.start, part.stop, rows))
         return rows
 
     def column_counts(self) -> Offsets:
@@ -80,16 +80,18 @@ class Rows:
 
     def where(self, keep: Mask) -> Self:
         """The cells marked in `keep`, in a matrix of the same shape."""
-        kept = np.flatnonzero(keep)
-        starts = np.searchsorted(kept, self.starts)
-        return type(self)(starts, self.columns[kept], self.values[kept], self.width)
+        counts, keep = np.empty(len(self), np.int64), np.require(keep, np.bool_, ["C", "W"])
+        self._each(lambda rows: _count_kept(self.starts, keep, rows.start, rows.stop, counts))
+        kept = self._with_room(counts)
+        cells = self.starts, self.columns, self.values, keep, kept.starts, kept.columns, kept.values
+        self._each(lambda rows: _keep(*cells, rows.start, rows.stop))
+        return kept
 
     def take(self, rows: Indices | Offsets) -> Self:
         """A copy of the given rows, in the given order."""
-        counts = self.counts[rows]
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
-        return type(self)(starts, self.columns[cells], self.values[cells], self.width)
+        taken = self._with_room(self.counts[rows])
+        _copy_runs(self, self.starts[rows], taken.counts, taken, taken.starts)
+        return taken
 
     def search(self, rows: Indices, columns: Indices) -> tuple[Offsets, Mask]:
         """Where each cell is or would go, and whether it is there. Rows must be in range."""
@@ -109,12 +111,18 @@ class Rows:
         """
         places, found = self.search(news.row_of_cells(), news.columns)
         fresh = places[~found]
-        values = np.insert(self.values, fresh, news.values[~found])
-        changed = places[found] + np.cumsum(~found)[found]
-        sums = news.values[found] + (values[changed].astype(np.float64) if add else 0)
-        values[changed] = np.minimum(sums, np.finfo(np.float32).max)
-        columns = np.insert(self.columns, fresh, news.columns[~found])
-        return type(self)(self.starts + news.where(~found).starts, columns, values, self.width)
+        merged = self._with_room(self.counts + news.where(~found).counts)
+        sources = np.append(0, fresh)
+        lengths, targets = (
+            np.diff(sources, append=len(self.values)),
+            sources + np.arange(len(sources)),
+        )
+        _copy_runs(self, sources, lengths, merged, targets)
+        places += np.cumsum(~found) - ~found
+        old = np.where(found & add, merged.values[places], 0).astype(np.float64)
+        merged.values[places] = np.minimum(old + news.values, np.finfo(np.float32).max)
+        merged.columns[places] = news.columns
+        return merged
 
     def sums(self, dense: Floats, weighted: bool = False) -> Floats:
         """Each row's sum of an aligned matrix's rows at its columns, by value if `weighted`."""
@@ -125,6 +133,24 @@ class Rows:
             threads.row_ranges(self.starts, 8 * dense.shape[1], dense.shape[1]),
         )
         return product
+
+    def _each(self, work: Callable[[slice], None]) -> None:
+        threads.each(
+            work, threads.ranges(len(self), _CELL_COST * len(self.values) / max(1, len(self)))
+        )
+
+    def _with_room(self, counts: Offsets) -> Self:
+        starts = np.zeros(len(counts) + 1, np.int64)
+        np.cumsum(counts, out=starts[1:])
+        return type(self)(starts, np.empty(starts[-1], "i"), np.empty(starts[-1], "f"), self.width)
+
+
+def _copy_runs(old: Rows, sources: Offsets, lengths: Offsets, new: Rows, targets: Offsets) -> None:
+    cells = old.columns, old.values, new.columns, new.values
+    threads.each(
+        lambda runs: _copy(sources[runs], lengths[runs], targets[runs], *cells),
+        threads.ranges(len(sources), _CELL_COST * len(new.values) / max(1, len(sources))),
+    )
 
 
 def group(
@@ -170,6 +196,51 @@ def _label(starts: Offsets, first: int, stop: int, rows: Indices) -> None:
     for row in range(first, stop):
         for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             rows[cell] = row
+
+
+@kernel
+def _count_kept(starts: Offsets, keep: Mask, first: int, stop: int, counts: Offsets) -> None:
+    for row in range(first, stop):
+        count = 0
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            count += keep[cell]
+        counts[row] = count
+
+
+@kernel
+def _keep(
+    starts: Offsets,
+    columns: Indices,
+    values: Floats,
+    keep: Mask,
+    new_starts: Offsets,
+    new_columns: Indices,
+    new_values: Floats,
+    first: int,
+    stop: int,
+) -> None:
+    cell, place = np.uint64(starts[first]), np.uint64(new_starts[first])
+    while place < np.uint64(new_starts[stop]):  # with no branch to mispredict
+        new_columns[place], new_values[place] = columns[cell], values[cell]
+        place += np.uint64(keep[cell])
+        cell += np.uint64(1)
+
+
+@kernel
+def _copy(
+    sources: Offsets,
+    lengths: Offsets,
+    targets: Offsets,
+    columns: Indices,
+    values: Floats,
+    new_columns: Indices,
+    new_values: Floats,
+) -> None:
+    for run in range(len(sources)):
+        source, target = np.uint64(sources[run]), np.uint64(targets[run])
+        for step in range(np.uint64(lengths[run])):
+            new_columns[target + step] = columns[source + step]
+            new_values[target + step] = values[source + step]
 
 
 @kernel

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.kernels.arrays import Indices, Offsets, aligned
+from penchant.kernels.ids import translated
 from penchant.kernels.sparse import Rows
 from penchant.solvers.factors import RankingPart, RatingPart, Side
 from penchant.solvers.problem import ITEMS, USERS
@@ -26,7 +27,10 @@ class Renumbering(NamedTuple):
     def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Copy the rows that stay to their places in `new`."""
         kept = self.places >= 0
-        new[self.places[kept]] = old if kept.all() else old[kept]
+        if len(old) == len(new) and np.array_equal(self.places, np.arange(len(old))):
+            new[:] = old
+        else:
+            new[self.places[kept]] = old if kept.all() else old[kept]
         return new
 
 
@@ -112,9 +116,10 @@ def _renumber_side(part: RatingPart, side: int, move: Renumbering) -> Side:
 def _renumber_cells(cells: Rows, users: Renumbering, items: Renumbering) -> Rows:
     shape = len(users.vocabulary), len(items.vocabulary)
     if min(users.places.min(), items.places.min()) < 0:
-        cells = cells.where((users.places[cells.row_of_cells()] | items.places[cells.columns]) >= 0)
+        kept = np.repeat(users.places >= 0, cells.counts)
+        cells = cells.where(kept & (items.places >= 0)[cells.columns])
     unmoved = np.array_equal(items.places, np.arange(len(items.places)))
-    columns = cells.columns if unmoved else items.places[cells.columns]
+    columns = cells.columns if unmoved else translated(items.places, cells.columns)
     if all(np.all(np.diff(move.places[move.places >= 0]) > 0) for move in (users, items)):
         counts = users.move(cells.counts, np.zeros(shape[USERS], np.int64))
         return Rows(np.concatenate([[0], np.cumsum(counts)]), columns, cells.values, shape[ITEMS])

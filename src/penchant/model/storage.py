@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ from safetensors import SafetensorError
 from penchant import limits
 from penchant.data.output import PathLike, atomic
 from penchant.errors import ModelFileError, PenchantError
+from penchant.kernels import threads
 from penchant.model import layout
 from penchant.model.contents import Contents
 
@@ -28,9 +30,9 @@ def save(contents: Contents, path: PathLike) -> None:
         size = int.from_bytes(data[:8], "little")
         place = _checksum_place(size, json.loads(data[8 : 8 + size]))
         with draft.open("wb") as file:
-            file.write(data)
+            checksum, _ = _together(lambda: _checksum(data, place), lambda: file.write(data))
             file.seek(place)
-            file.write(_checksum(data, place))
+            file.write(checksum)
 
 
 def load(path: PathLike) -> Contents:
@@ -80,6 +82,10 @@ def _verified(file: BinaryIO, path: PathLike) -> tuple[dict[str, Any], bytes]:
             "fit again."
         )
     return description, data
+
+
+def _together(*jobs: Callable[[], Any]) -> list[Any]:
+    return threads.each(lambda job: job(), jobs)
 
 
 def _checksum_place(header_size: int, header: dict[str, Any]) -> int:

@@ -7,21 +7,22 @@ ratings, so that only the news in the batch moves it.
 
 import hashlib
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.kernels.arrays import Indices, Offsets
+from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
 from penchant.kernels.sparse import Rows
 from penchant.model.contents import Contents, Renumbering
 from penchant.model.folding import RankingFold, RatingFold
-from penchant.solvers.factors import RankingPart, RatingPart
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS
 
-_SWEEPS, _STEPS = 2, 4  # of the ranking part
+_STEPS = 4  # of conjugate gradients
+_FELT = 0.01  # a row whose news is a smaller share of its ratings has settled after one pass
 
 
 def without(contents: Contents, users: Indices, items: Indices) -> Contents:
@@ -53,15 +54,9 @@ def with_batch(contents: Contents, batch: Ratings) -> Contents:
     grown = contents.renumbered(Renumbering(users, old_users), Renumbering(items, old_items))
     pairs = batch_users[batch.by_user.row_of_cells()], batch_items[batch.by_user.columns]
     news = Rows.from_cells(*pairs, batch.by_user.values, (len(users), len(items)))
-    old = grown.histories()
-    history = old.merged(news, add=contents.adds_counts)
+    _refold(grown, news)
+    history = grown.histories().merged(news, add=contents.adds_counts)
     counts = history.counts, history.column_counts()
-    touched = np.flatnonzero(news.counts), np.flatnonzero(news.column_counts())
-    cells = _of_rows(history, touched)
-    if grown.rating is not None:
-        _refold_rating(grown.rating, cells, _of_rows(old, touched), touched)
-    if grown.ranking is not None:
-        _refold_ranking(grown.ranking, cells, touched)
     bounds = grown.bounds if grown.bounds_given else Moments.of(history.values).bounds
     return replace(grown, history=history, counts=counts, bounds=bounds, last_batch=digest)
 
@@ -83,41 +78,57 @@ def _id_arrays(vocabulary: Vocabulary) -> list[np.ndarray]:
     return list(vocabulary.to_arrays().values())
 
 
-def _of_rows(cells: Rows, touched: tuple[Offsets, Offsets]) -> tuple[Rows, Rows]:
-    """The cells of the touched users, and those of the touched items."""
-    wanted = np.zeros(cells.width, np.bool_)
-    wanted[touched[ITEMS]] = True
-    by_item = cells.where(wanted[cells.columns]).transposed()
-    return cells.take(touched[USERS]), by_item.take(touched[ITEMS])
+class _Touched(NamedTuple):
+    """Rows of one side that are to be solved again."""
+
+    side: int
+    rows: Offsets
+    cells: Rows
+    """Their old and new ratings."""
+    means: Doubles
+    """Their shifted priors' means; no columns if there is no rating part."""
+    old_counts: Offsets
+
+    def where(self, keep: Mask) -> "_Touched":
+        at = np.flatnonzero(keep)
+        parts = self.rows[at], self.cells.take(at), self.means[at], self.old_counts[at]
+        return _Touched(self.side, *parts)
 
 
-def _refold_rating(
-    part: RatingPart,
-    cells: tuple[Rows, Rows],
-    old: tuple[Rows, Rows],
-    touched: tuple[Offsets, Offsets],
-) -> None:
-    """Move the touched rows, in place. `old` are the cells that they had."""
-    means = [
-        RatingFold(part, side).anchors(touched[side], old[side], cells[side].counts)
-        for side in (USERS, ITEMS)
-    ]
-    # Newcomers are solved once more, now that they can meet each other.
-    everyone = [np.arange(len(rows)) for rows in touched]
-    newcomers = [np.flatnonzero(rows.counts == 0) for rows in old]
-    for side, chosen in [*enumerate(everyone)] * part.sweeps + [*enumerate(newcomers)]:
-        if len(chosen):
-            own, rows = part.sides[side], touched[side][chosen]
-            solved = RatingFold(part, side).solve(
-                cells[side].take(chosen), means[side][chosen], own.weight[rows]
-            )
-            own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+def _refold(contents: Contents, news: Rows) -> None:
+    """Move the rows that the news touches, in place."""
+    first, again = [], []
+    for side, added in enumerate((news, news.transposed())):
+        first.append(touched := _touched(contents, side, added))
+        again.append(touched.where(added.counts[touched.rows] > _FELT * touched.old_counts))
+    if (rating := contents.rating) is not None:
+        # Newcomers are solved once more, now that they can meet each other.
+        newcomers = [touched.where(touched.old_counts == 0) for touched in again]
+        for side, rows, cells, means, _ in first + again * (rating.sweeps - 1) + newcomers:
+            if len(rows):
+                own = rating.sides[side]
+                solved = RatingFold(rating, side).solve(cells, means, own.weight[rows])
+                own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+    if (ranking := contents.ranking) is not None:
+        for side, rows, cells, *_ in first + again:
+            if len(rows):
+                factors = ranking.factors[side]
+                factors[rows] = RankingFold(ranking, side).solve(cells, factors[rows], _STEPS)
 
 
-def _refold_ranking(
-    part: RankingPart, cells: tuple[Rows, Rows], touched: tuple[Offsets, Offsets]
-) -> None:
-    """Move the touched rows, in place."""
-    for side in (USERS, ITEMS) * _SWEEPS:
-        own, rows = part.factors[side], touched[side]
-        own[rows] = RankingFold(part, side).solve(cells[side], own[rows], _STEPS)
+def _touched(contents: Contents, side: int, added: Rows) -> _Touched:
+    rows = np.flatnonzero(added.counts)
+    old = _cells_of(contents.histories(), side, rows)
+    cells, means = old.merged(added.take(rows), add=contents.adds_counts), np.empty((len(rows), 0))
+    if contents.rating is not None:
+        means = RatingFold(contents.rating, side).anchors(rows, old, cells.counts)
+    return _Touched(side, rows, cells, means, old.counts)
+
+
+def _cells_of(history: Rows, side: int, rows: Offsets) -> Rows:
+    if side == USERS:
+        return history.take(rows)
+    wanted = np.zeros(history.width, np.bool_)
+    wanted[rows] = True
+    by_item = history.where(wanted[history.columns]).transposed()
+    return replace(by_item, starts=np.append(by_item.starts[rows], len(by_item.values)))

@@ -97,7 +97,7 @@ class RatingPart:
     def newcomers(self, side: int, size: int) -> Side:
         """Rows with no ratings: each is the prior's mean."""
         prior, factors = self.sides[side].prior, aligned(size, self.rank)
-        factors[:, : self.rank] = prior.mean[:-1]
+        factors[:, : self.rank] = prior.mean[:-1].astype(np.float32)
         bias = np.full(size, prior.mean[-1], np.float32)
         return Side(factors, bias, np.ones(size, np.float32), prior)
 
