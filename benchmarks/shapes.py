@@ -29,13 +29,14 @@ def run(bench: Bench) -> Iterator[Row]:
         )
     for rank in RANKS:
         yield from _against_peers(bench, "ml-1m", bench.cells("ml-1m").train, rank)
-    columns = [_calls(Cells(*(column[:size] for column in whole))) for size in (200, 100_000, None)]
+    order = np.argsort(whole.users, kind="stable")
+    columns = [_calls(Cells(*(c[order[:size]] for c in whole))) for size in (500, 100_000, None)]
     for what in columns[0]:
         ours, bare = (
             " / ".join(seconds(column[what][side]) for column in columns if column[what][side])
             for side in (0, 1)
         )
-        yield Row(f"{what}: 200 / 100,000 / 9 million ratings", ours, bare and f"bare: {bare}")
+        yield Row(f"{what}: 500 / 100,000 / 9 million ratings", ours, bare and f"bare: {bare}")
 
 
 def _shapes(usual: Cells) -> Iterator[tuple[str, Cells]]:
@@ -82,7 +83,8 @@ def _calls(cells: Cells) -> dict[str, tuple[float, float]]:
         history = dict.fromkeys(model.items[:20], 4.0)
         table, content = frame.to_pandas(), saved.read_bytes()
         p, q = model.user_factors, model.item_factors
-        news = frame.head(max(20, len(frame) // 100)).with_columns(pl.col("item").reverse())
+        news = frame.sample(max(20, len(frame) // 100), seed=0, shuffle=True)
+        news = news.with_columns(pl.col("item").reverse())
 
         def command(*words: Any) -> Callable[[], Any]:
             line = [sys.executable, "-m", "penchant", *words]

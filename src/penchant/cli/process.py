@@ -1,5 +1,6 @@
 """How a run begins and ends: notes, errors, signals and the exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -30,7 +31,9 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
+    gc.set_threshold(50_000)  # collecting during the imports, and at exit, costs 0.2 s
     status = run(sys.argv[1:])
+    gc.freeze()
     if status:  # whatever standard output still holds would fail again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)

@@ -7,7 +7,9 @@ around text and its Unicode composition do not count.
 import re
 import sys
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +36,8 @@ class BadIdError(InputError):
 
 def canonical(value: Any) -> Id:
     """The one spelling of an id."""
+    if type(value) is str and value.isascii() and value[:1].isalpha() and value[-1] > " ":
+        return value
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return int(value) if -(2**63) <= int(value) < 2**63 else str(value)
     if isinstance(value, float | np.floating) and np.isfinite(value):
@@ -146,9 +150,9 @@ def _as_integers(array: np.ndarray[Any, Any]) -> Integers | None:
 
 
 def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
-    places: dict[Any, int] = {}
+    places: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.array([places.setdefault(value, len(places)) for value in values], np.int32)
+        codes = np.fromiter(map(places.__getitem__, values), np.int32)
     except TypeError as error:
         raise InputError(f"An id must be an integer or text ({error}).") from None
     return _canonical_all(list(places), codes, range(len(places))), codes

@@ -83,7 +83,9 @@ class Vocabulary:
             keys = distinct.tolist()
         else:
             return integer_ids.positions(self.ids, condensed)
-        return integer_ids.translated(np.array([self._find(key) for key in keys], "i"), codes)
+        texts: dict[Any, int] = self._places if self.is_text else {}
+        places = [texts[key] if key in texts else self._find(key) for key in keys]
+        return integer_ids.translated(np.array(places, np.int32), codes)
 
     def find_one(self, id: Any) -> int:
         """The index of one id, or -1 if it is unknown."""

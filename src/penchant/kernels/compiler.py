@@ -83,6 +83,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, which takes a third of a second."""
+        return self._load_overload(signature, context)
+
     def _index_key(self, signature: Any, codegen: Any) -> str:
         settings = (numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
         return repr((signature, settings, _sources_digest()))

@@ -39,7 +39,7 @@ class Bayesian(Settings):
 def default_rank(problem: LocalProblem) -> int:
     """With the bias, whole cache lines: more where rows have the ratings to use them."""
     per_row = problem.moments.size / sum(problem.shape)
-    rank = 15 if per_row < 5 else 31 if per_row < 60 else 63
+    rank = 15 if per_row < 5 or problem.moments.size < 10_000 else 31 if per_row < 60 else 63
     return min(rank, 16 * math.ceil((min(problem.shape) + 1) / 16) - 1)
 
 
