@@ -70,7 +70,7 @@ class Candidates:
     def best(
         self, queries: Floats, starts: Offsets, seen: Indices, barred: np.ndarray, n: int
     ) -> tuple[Indices, Floats]:
-        """The `n` best candidates of each aligned query, and their scores. Ties go to the first.
+        """The `n` best candidates of each padded query, and their scores. Ties go to the first.
 
         Query `r` never gets `seen[starts[r]:starts[r + 1]]`. Places left over hold -1.
         """

@@ -6,10 +6,11 @@ alone would put obscure items with two top votes first, so it gets a term for po
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, padded
 from penchant.kernels.sparse import Rows
 from penchant.kernels.top import Candidates
 from penchant.model.contents import Contents
@@ -17,6 +18,7 @@ from penchant.model.folding import RankingFold, RatingFold
 from penchant.solvers.problem import ITEMS, USERS
 
 _POPULARITY = 0.8  # standard deviations of rating for each factor of e in an item's count
+_BIAS_SHARE = 0.5  # beside that term: being well rated says less than suiting this user does
 _LEAN = 0.4  # the number of liked items at which a visitor gets half of the average user
 _FULL_HISTORY = 100  # the length of history at which ratings get half of their weight
 _BATCH_ENTRIES = 1 << 21
@@ -29,6 +31,8 @@ class Lists:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._rating, self._ranking = contents.rating, contents.ranking
+        # Items take part of the ratings' weight: the bound by lengths is tight if sides are alike.
+        self._balance = 1.0 if self._ranking is None else 0.25
         self._neighbours: dict[int, Candidates] = {}
 
     @cached_property
@@ -39,8 +43,11 @@ class Lists:
             columns.append(self._ranking.factors[ITEMS][:, : self._ranking.rank])
         if self._rating is not None:
             items, counts = self._rating.sides[ITEMS], self._contents.counts[ITEMS]
-            appeal = items.bias + (self._ranking is None) * _POPULARITY * np.log1p(counts)
-            columns += [items.factors[:, : self._rating.rank], appeal.astype(np.float32)[:, None]]
+            appeal: Any = items.bias
+            if self._ranking is None:
+                appeal = _BIAS_SHARE * appeal + _POPULARITY * np.log1p(counts)
+            rated = items.factors[:, : self._rating.rank], appeal.astype(np.float32)[:, None]
+            columns += [part * self._balance for part in rated]
         return Candidates.pack(np.concatenate(columns, axis=1))
 
     @cached_property
@@ -95,12 +102,22 @@ class Lists:
         return candidates.best(queries, starts, seen, bits, min(n, len(candidates.order)))
 
     def _of_users(self, users: slice | Indices) -> Floats:
-        counts = self._contents.counts[USERS][users]
         chosen = None if self._ranking is None else self._ranking.factors[USERS][users]
         rated = None if self._rating is None else self._rating.sides[USERS].factors[users]
         if chosen is not None and self._leans is not None:
             chosen = chosen + self._leans[users, None] * self._average_user
-        return self._joined(chosen, rated, counts)
+        return self._joined(chosen, rated, self._users_weights[users])
+
+    @cached_property
+    def _users_weights(self) -> Floats:
+        return self._rating_weights(self._contents.counts[USERS])
+
+    def _rating_weights(self, counts: Offsets) -> Floats:
+        """A column. A short history gives small ranking scores, which ratings must not drown."""
+        if self._ranking is None:
+            return np.ones((len(counts), 1), np.float32)
+        weights = self._ranking.rating_weight * (counts + 1) / (counts + 1 + _FULL_HISTORY)
+        return (weights / self._balance).astype(np.float32)[:, None]
 
     def _of_visitor(self, row: Rows) -> Floats:
         chosen = rated = None
@@ -110,7 +127,7 @@ class Lists:
             chosen = self._ranking_fold.solve(row) + lean * self._average_user
         if self._rating is not None:
             rated = self._rating_fold.solve(row).factors
-        return self._joined(chosen, rated, row.counts)
+        return self._joined(chosen, rated, self._rating_weights(row.counts))
 
     @cached_property
     def _leans(self) -> Floats | None:
@@ -120,19 +137,15 @@ class Lists:
         blank = lengths <= 1e-3 * lengths.mean()
         return blank.astype(np.float32) if blank.any() else None
 
-    def _joined(self, chosen: Floats | None, rated: Floats | None, counts: Offsets) -> Floats:
+    def _joined(self, chosen: Floats | None, rated: Floats | None, weights: Floats) -> Floats:
         if self._rating is None or rated is None:
             assert chosen is not None
             return chosen
         start, rank = 0 if self._ranking is None else self._ranking.rank, self._rating.rank
-        queries = aligned(len(rated), start + rank + 1)
-        queries[:, start : start + rank] = rated[:, :rank]
-        queries[:, start + rank] = 1
-        if self._ranking is not None and chosen is not None:
-            # A short history gives small ranking scores, which the ratings must not drown.
-            queries *= (self._ranking.rating_weight * (counts + 1) / (counts + 1 + _FULL_HISTORY))[
-                :, None
-            ]
+        queries = np.zeros((len(rated), padded(start + rank + 1)), np.float32)
+        np.multiply(rated[:, :rank], weights, queries[:, start : start + rank])
+        queries[:, start + rank : start + rank + 1] = weights
+        if chosen is not None:
             queries[:, :start] = chosen[:, :start]
         return queries
 

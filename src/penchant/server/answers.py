@@ -89,7 +89,7 @@ class Answers:
         return user is not None and not self._model.knows_users([user])[0]
 
     def _items(self, entries: Sequence[tuple[Id, float]]) -> list[messages.Item]:
-        spell, titles = self._item, self._titles
+        spell, titles = int if self._item is _as_number else str, self._titles
         if titles is None:
             return [{"item": spell(id), "score": score} for id, score in entries]
         return [{"item": spell(id), "title": titles[id], "score": score} for id, score in entries]

@@ -1,10 +1,11 @@
 """The model in service, which follows its file."""
 
+import ctypes
 import gc
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from penchant.data.output import PathLike
@@ -57,6 +58,8 @@ class Watched:
             self.version, self.stale = self.version + 1, False
             _log.info("Switched to the new %s.", self._path)
         gc.collect()  # the traceback of a refused request may still hold the old model
+        with suppress(AttributeError, TypeError):  # glibc would keep the old model's memory
+            ctypes.CDLL(None).malloc_trim(0)
 
     def _stamp(self) -> tuple[int, ...] | None:
         try:

@@ -31,7 +31,7 @@ class Bayesian(Settings):
     """
 
     rank: int | None = None
-    """The number of factors: 15 to 63, by how many ratings a row has."""
+    """The number of factors: 15 to 63, by how many ratings there are for each row."""
     epochs: int | None = None
     """Sweeps of the sampler: 50 to 400, more where they cost little. More never overfit."""
 
