@@ -24,7 +24,7 @@ from penchant.kernels.sparse import Rows
 # A step waits about 50 cycles for the last step on the same user, so a block takes this many
 # users in turn and the processor overlaps them.
 _INTERLEAVED = 8
-_AHEAD = 16
+_AHEAD = 48  # ratings: far enough for rows that come from memory, or from another core
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _UNROLLED = (16, 32, 64, 128)
 # Long stripes use each item's row more often while it is in the cache, and many share out better.
