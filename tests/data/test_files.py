@@ -363,3 +363,11 @@ def test_a_late_odd_value_in_json_lines_reads_as_it_would_at_first(saved, monkey
             patch.setattr(delimited, "BLOCK", 400)
             in_blocks = outcome(path)
         assert in_blocks == outcome(path)
+
+
+def test_a_last_row_of_totals_is_no_rating(saved):
+    text = "user,item,rating\nann,1,3\nbob,2,4\ncy,1,1\n"
+    for last in "Total,4,8", "all,Average,2.67":
+        with pytest.raises(InputError, match="sums up the others"):
+            read(saved(text + last))
+    assert len(read(saved(text + "Total,4,5"))) == 4

@@ -8,14 +8,15 @@ import polars as pl
 from penchant.data import arrays, times
 from penchant.data.columns import Columns, Wanted, choose_columns
 from penchant.data.gathering import IdColumn, drain
+from penchant.data.names import names_totals
 from penchant.data.numbers import Numbers
 from penchant.data.options import Blank
 from penchant.data.ratings import Kind, Ratings
-from penchant.data.table import Table
+from penchant.data.table import Table, quoted
 from penchant.data.values import judge
 from penchant.errors import InputError
 from penchant.kernels import threads
-from penchant.kernels.arrays import Offsets
+from penchant.kernels.arrays import Floats, Offsets
 
 
 def columns_of(
@@ -63,6 +64,9 @@ def read_long(
     (users, cells["rows"]), (items, cells["columns"]) = threads.each(
         IdColumn.encode, (user_ids, item_ids)
     )
+    last = *users.labels(cells["rows"][-1:]), *items.labels(cells["columns"][-1:])
+    if any(map(names_totals, last)) and _ends_in_a_summary(cells["values"]):
+        raise table.error(f"the last row, {quoted(last)}, sums up the others. Remove it.")
     when, problem = _times(table, chosen.time, stamps, day_first)
     notes = [
         *table.notes,
@@ -83,6 +87,11 @@ def read_long(
         notes=notes,
         time_problem=problem,
     )
+
+
+def _ends_in_a_summary(values: Floats) -> bool:
+    total, count = values[:-1].sum(dtype=np.float64), len(values) - 1
+    return count > 2 and bool(np.isclose(values[-1], [total, total / count], rtol=0.005).any())
 
 
 def _smallest(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -105,3 +105,9 @@ def names_an_id(name: str, strictly: bool = False) -> bool:
     if strictly:
         return labels and simplified(name).endswith("id")
     return labels or is_unnamed(name) or simplified(name) in _LABELS
+
+
+def names_totals(label: object) -> bool:
+    """Whether a row's label says that it sums up the others."""
+    totals = "total", "totals", "grandtotal", "sum", "average", "mean", "summe", "gesamt"
+    return simplified(str(label)) in totals

@@ -7,7 +7,7 @@ from penchant import limits
 from penchant.data import arrays, times
 from penchant.data.columns import Choice, Wanted
 from penchant.data.ids import BadIdError
-from penchant.data.names import is_unnamed, names_an_id, role_of, simplified
+from penchant.data.names import is_unnamed, names_an_id, names_totals, role_of
 from penchant.data.numbers import Numbers
 from penchant.data.options import Blank, Layout
 from penchant.data.ratings import Kind, Ratings
@@ -16,7 +16,6 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Doubles, Indices
 
 _JUDGED = 30  # columns
-_TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean", "summe", "gesamt")
 
 
 def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
@@ -112,7 +111,7 @@ def read_matrix(table: Table, rows: pl.DataFrame, columns: list[int], numbers: N
 
 def ends_in_totals(rows: pl.DataFrame, label: int) -> bool:
     """Whether the last row's label says that it sums up the others."""
-    return len(rows) > 1 and simplified(str(rows[str(label)][-1])) in _TOTALS
+    return len(rows) > 1 and names_totals(rows[str(label)][-1])
 
 
 def _is_text(rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
