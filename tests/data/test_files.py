@@ -371,3 +371,13 @@ def test_a_last_row_of_totals_is_no_rating(saved):
         with pytest.raises(InputError, match="sums up the others"):
             read(saved(text + last))
     assert len(read(saved(text + "Total,4,5"))) == 4
+
+
+def test_a_zip_whose_member_has_no_name_is_damaged(tmp_path):
+    with zipfile.ZipFile(tmp_path / "packed.zip", "w") as archive:
+        archive.writestr("x", CLEAN)
+    content = (tmp_path / "packed.zip").read_bytes()
+    name = content.rindex(b"PK\x01\x02") + 46
+    (tmp_path / "packed.zip").write_bytes(content[:name] + b"\0" + content[name + 1 :])
+    with pytest.raises(InputError, match="damaged"):
+        read(tmp_path / "packed.zip")

@@ -39,9 +39,10 @@ def read_long(
     roles = {"user": chosen.user, "item": chosen.item, "value": chosen.value, "time": chosen.time}
     user_ids, item_ids = IdColumn(table, chosen.user), IdColumn(table, chosen.item)
     numbers, values, stamps, blanks = Numbers(table, blank), [], [], 0
-    forms = {chosen.time: None, chosen.value: numbers.form}
-    forms |= {chosen.user: user_ids.form, chosen.item: item_ids.form}
-    for batch in table.batches({at: form for at, form in forms.items() if at is not None}):
+    forms: dict[int, Any] = {} if chosen.time is None else {chosen.time: None}
+    if chosen.value is not None:
+        forms[chosen.value] = numbers.form(chosen.value)
+    for batch in table.batches(forms | {chosen.user: user_ids.form, chosen.item: item_ids.form}):
         user_ids.check(batch)
         item_ids.check(batch)
         if chosen.value is None:

@@ -33,9 +33,9 @@ class Numbers:
         self._given = table.dialect.decimal
         self._marks = {self._given} if self._given else set()
 
-    @property
-    def form(self) -> Any:
-        """The form in which to ask for values: none, if a dot may group thousands."""
+    def form(self, column: int) -> Any:
+        """The form in which to ask for a column's values: none, if a dot may group thousands."""
+        self.survey(self._table.sample(column))
         return None if self._dots_may_group else pl.Float64
 
     def survey(self, cells: pl.Series) -> tuple[int, int]:

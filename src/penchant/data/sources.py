@@ -158,7 +158,9 @@ def _from_stream(
     content = _all_of(stream, source)
     archive = zipfile.ZipFile(io.BytesIO(content))
     members = [
-        part for part in archive.infolist() if not (part.is_dir() or "__MACOSX" in part.filename)
+        part
+        for part in archive.infolist()
+        if not (part.filename.endswith("/") or "__MACOSX" in part.filename)
     ]
     names = [part.filename for part in members]
     if any(part.header_offset < 0 for part in members):

@@ -146,12 +146,13 @@ def _solve(
             squares = _solve_long(*cells, solution, row, tile, gram, vectors)
         if drawing:
             set_scaled(draw, row, _ONE, vectors, SECOND, width)
-        if len(errors):
-            for cell in range(np.uint64(start), np.uint64(start if squares else stop)):
+        if len(errors) and squares == 0:
+            for cell in range(np.uint64(start), np.uint64(stop)):
                 column = np.uint32(columns[cell])
                 target = gain * values[cell] - shifts[column, 0]
                 error = (target - dot(vectors, SECOND, design, column, width)) * shifts[column, 1]
                 squares += error * error
+        if len(errors):
             errors[row] = squares
 
 

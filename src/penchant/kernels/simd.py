@@ -1,6 +1,6 @@
 """Explicit vectors of floats for Numba, which alone keeps loops to 256 bits.
 
-A `Vector` is a value in registers with `+`, `-` and `*`. A `Tile` is a tuple of vectors: a small
+A vector is a value in registers with `+`, `-` and `*`. A `Tile` is a tuple of vectors: a small
 matrix in registers. LLVM splits both into what the processor has: AVX-512, AVX2 or NEON.
 """
 
@@ -15,7 +15,6 @@ from numba.extending import models, overload, register_model
 
 from penchant.kernels.compiler import primitive
 
-Vector: TypeAlias = Any
 Tile: TypeAlias = Any
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES

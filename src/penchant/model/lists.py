@@ -18,7 +18,7 @@ from penchant.model.folding import RankingFold, RatingFold
 from penchant.solvers.problem import ITEMS, USERS
 
 _POPULARITY = 0.8  # standard deviations of rating for each factor of e in an item's count
-_BIAS_SHARE = 0.5  # beside that term: being well rated says less than suiting this user does
+_BIAS_SHARE = 0.6  # beside that term: being well rated says less than suiting this user does
 _LEAN = 0.4  # the number of liked items at which a visitor gets half of the average user
 _FULL_HISTORY = 100  # the length of history at which ratings get half of their weight
 _BATCH_ENTRIES = 1 << 21
