@@ -9,6 +9,8 @@ import pytest
 import penchant
 from penchant import ALS, SGD, Bayesian, CoordinateDescent, ImplicitALS
 from penchant.errors import DivergenceError, LimitError, PenchantWarning, SettingError
+from penchant.solvers.bayesian import BayesianTrainer
+from penchant.solvers.problem import LocalProblem
 
 PENALIZED = [SGD, CoordinateDescent, ALS]
 
@@ -90,6 +92,16 @@ def test_bayesian_recovers_a_planted_matrix_down_to_its_noise():
     ratings, truth = penchant.datasets.low_rank(200, 300, 3, density=0.2, noise=0.1)
     model = penchant.fit(ratings, Bayesian())
     assert rmse(model, *np.divmod(np.arange(truth.size), 300), truth.ravel()) < 0.06
+
+
+def test_the_samplers_prior_follows_the_noise_however_weights_and_precision_share_it(train):
+    problem, draws = LocalProblem(train.by_user), []
+    for weight in 1, 1 / 64:
+        users, items = BayesianTrainer(Bayesian(4), problem, None, np.random.default_rng(0)).chains
+        items.weight *= weight
+        users.sweep(items, 2 / weight, weigh=False)
+        draws.append(users.draw)
+    np.testing.assert_allclose(*draws, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", PENALIZED)

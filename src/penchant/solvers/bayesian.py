@@ -99,8 +99,7 @@ class BayesianTrainer(Trainer[RatingPart]):
         for side, chain in enumerate(self.chains):
             self.bias_sums[side] += chain.mean[:, self.rank]
             self.weight_sums[side] += chain.weight
-        noise = math.prod(np.average(1 / c.weight, weights=c.counts) for c in self.chains)
-        return float(self.scale * (noise / self.precision) ** 0.5)
+        return float(self.scale * (users.noise * items.noise / self.precision) ** 0.5)
 
     def result(self) -> RatingPart:
         factors = self.average.factors(self.rank)

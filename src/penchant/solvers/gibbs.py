@@ -55,7 +55,7 @@ class Chain:
         """Draw the prior, the rows and their weights. Gives the mean weighted squared error."""
         offset, scale = self.problem.moments.units()
         size = self.rank + 1
-        root, coefficients = self._draw_prior(precision)
+        root, coefficients = self._draw_prior(precision / (self.noise * other.noise))
         unwhiten = np.linalg.inv(root)
         multiply(other.draw, unwhiten.T[:-1], self._design)
         self._design[:, size - 1] += unwhiten[-1, -1]  # the bias's constant 1: root is triangular
@@ -72,6 +72,11 @@ class Chain:
             self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype("f")
             self.weight /= _WEIGHT_SHAPE + errors / 2
         return float(np.dot(errors, self.weight.astype(np.float64))) / self.problem.moments.size
+
+    @property
+    def noise(self) -> float:
+        """What this side's weights multiply a typical rating's variance by."""
+        return float(np.average(1 / self.weight, weights=self.counts))
 
     def trust(self, readers_count: float) -> Floats:
         """The weights as the other side, with this many ratings a row, should use them.
