@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
             " / ".join(seconds(column[what][side]) for column in columns if column[what][side])
             for side in (0, 1)
         )
-        yield Row(f"{what}: 500 / 100,000 / 9 million ratings", ours, bare and f"bare: {bare}")
+        yield Row(what, ours, bare and f"bare: {bare}")
 
 
 def _shapes(usual: Cells) -> Iterator[tuple[str, Cells]]:
