@@ -12,7 +12,7 @@ ROWS = {
     "ALS, against cmfrec": "`ALS`, ml10m, rank 32, to",
     "Implicit ALS, against irspack": "`ImplicitALS`, gowalla, rank 128, 12 sweeps, against irspack",
     "Top 10 for all, against implicit": "`recommend_all`, gowalla",
-    "The default fit, against Surprise": "Default fit, ml10m",
+    "Default fit of 9 million, against Surprise": "Default fit, ml10m",
     "ALS on a cluster, against Spark": "`ALS`, ml10m, rank 32, 10 sweeps",
     "Bayesian, against myFM": "`Bayesian()`, ml-1m",
 }

@@ -73,7 +73,10 @@ def test_dense_products(rows):
         np.testing.assert_allclose(
             cross(tall, other, weights), (tall.T * weights) @ other.astype(float), atol=0.1
         )
-    assert np.array_equal(multiply(tall, small, tall)[:, :32], product)
+    expected = tall[:, :40] @ small
+    assert multiply(tall, small, tall) is tall
+    np.testing.assert_allclose(tall[:, :20], expected, atol=1e-4)
+    assert not tall[:, 20:].any()
 
 
 def test_pair_scores():

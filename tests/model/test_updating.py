@@ -14,7 +14,8 @@ def rmse(model, users, items, values):
 
 def test_an_update_gains_most_of_what_a_refit_does(rating_solver, train, held_out):
     old, new = penchant.split(train, 0.3)
-    before, refit = penchant.fit(old, rating_solver), penchant.fit(train, rating_solver)
+    solver = type(rating_solver)()  # in a few sweeps, the sampler's luck would outweigh the gain
+    before, refit = penchant.fit(old, solver), penchant.fit(train, solver)
     errors = [rmse(model, *held_out) for model in (before, before.update(new), refit)]
     assert errors[0] - errors[1] > 0.6 * (errors[0] - errors[2]) > 0
 
