@@ -24,7 +24,9 @@ from penchant.kernels.sparse import Rows
 # A step waits about 50 cycles for the last step on the same user, so a block takes this many
 # users in turn and the processor overlaps them.
 _INTERLEAVED = 8
-_AHEAD = 48  # ratings: far enough for rows that come from memory, or from another core
+# Rows are fetched this many floats ahead, within these numbers of ratings: far enough for those
+# from memory or another core, and near enough for the first-level cache to keep them.
+_AHEAD, _NEAREST, _FURTHEST = 3072, 16, 48
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _UNROLLED = (16, 32, 64, 128)
 # Long stripes use each item's row more often while it is in the cache, and many share out better.
@@ -180,6 +182,7 @@ def _cross(
     `p` is (users, width) and `q` is (items, width).
     """
     width = width_of(p, lines)
+    ahead = np.uint64(min(max(_AHEAD // width, _NEAREST), _FURTHEST))
     step, keep = np.float32(rate), np.float32(1 - rate * penalty)
     bias_step, bias_keep = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
     for position in range(done, len(bands)):
@@ -190,7 +193,7 @@ def _cross(
                 return position
         squares, last = np.float32(0), np.uint64(len(values) - 1)
         for cell in range(np.uint64(blocks[band]), np.uint64(blocks[band + 1])):
-            soon = min(cell + np.uint64(_AHEAD), last)
+            soon = min(cell + ahead, last)
             fetch(q, cells[soon, 1], width)
             prefetch(item_bias, (cells[soon, 1],))
             fetch(p, cells[soon, 0], width)
