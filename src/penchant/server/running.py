@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+from typing import Any
 
 import uvicorn
 from threadpoolctl import threadpool_limits
@@ -80,7 +81,7 @@ class _BoundedHead(HttpToolsProtocol):
         self._head = None
         super().on_headers_complete()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:
         super().data_received(data)
         if self._head is not None:
             self._head += len(data) if self._head >= 0 else 1
