@@ -75,7 +75,8 @@ def libpmf(program: Path, data: Split, rank: int) -> list[tuple[float, float]]:
             lines.append(f"{len(frame)} {name}")
         Path(folder, "meta").write_text("\n".join(lines))
         options = f"-k {rank} -n {THREADS} -l 0.05 -t 10 -T 1 -p 1 -q 1".split()
-        printed = subprocess.check_output([program, *options, folder, Path(folder, "model")])
+        command = [program.resolve(), *options, folder, "model"]
+        printed = subprocess.check_output(command, cwd=folder)  # it also writes its factors there
     found = re.findall(rf"rank {rank} time (\S+) .* rmse (\S+)", printed.decode())
     return [(float(time), float(error)) for time, error in found]
 
