@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,8 +20,6 @@ from penchant.data.ratings import counted
 from penchant.data.table import LINE, Dialect, Table, quoted
 from penchant.errors import InputError, LimitError
 from penchant.kernels.ids import has_odd_integer
-
-Batch = TypeVar("Batch")
 
 BLOCK = 1 << 23  # characters
 _FIRST_LINES = 10_000  # enough to judge the columns by
@@ -88,7 +86,7 @@ def _after_lines(texts: Iterator[str], count: int) -> str:
     return ""
 
 
-def one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """From the second batch on, prepare the next while the caller works on this one."""
     yield next(batches)
     with ThreadPoolExecutor(1) as pool:

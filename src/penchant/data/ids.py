@@ -93,7 +93,7 @@ def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
 
 
 class TextCodes:
-    """Codes for the text of Polars series, by hash: several times as fast as a categorical.
+    """Codes for the text of Polars series, by hash, which is faster than a categorical.
 
     At the limit of distinct ids, the chance that any two are confused is about 1e-12.
     """

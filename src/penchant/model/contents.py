@@ -24,12 +24,17 @@ class Renumbering(NamedTuple):
     places: Indices
     """The new index of each old row, or -1 for one that is dropped."""
 
+    @property
+    def unmoved(self) -> bool:
+        """Whether every old row keeps its index."""
+        return np.array_equal(self.places, np.arange(len(self.places)))
+
     def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Copy the rows that stay to their places in `new`."""
-        kept = self.places >= 0
-        if len(old) == len(new) and np.array_equal(self.places, np.arange(len(old))):
-            new[:] = old
+        if self.unmoved:
+            new[: len(old)] = old
         else:
+            kept = self.places >= 0
             new[self.places[kept]] = old if kept.all() else old[kept]
         return new
 
@@ -118,8 +123,7 @@ def _renumber_cells(cells: Rows, users: Renumbering, items: Renumbering) -> Rows
     if min(users.places.min(), items.places.min()) < 0:
         kept = np.repeat(users.places >= 0, cells.counts)
         cells = cells.where(kept & (items.places >= 0)[cells.columns])
-    unmoved = np.array_equal(items.places, np.arange(len(items.places)))
-    columns = cells.columns if unmoved else translated(items.places, cells.columns)
+    columns = cells.columns if items.unmoved else translated(items.places, cells.columns)
     if all(np.all(np.diff(move.places[move.places >= 0]) > 0) for move in (users, items)):
         counts = users.move(cells.counts, np.zeros(shape[USERS], np.int64))
         return Rows(np.concatenate([[0], np.cumsum(counts)]), columns, cells.values, shape[ITEMS])
