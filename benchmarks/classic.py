@@ -73,5 +73,5 @@ def _recovery(solver: Any, seed: int) -> float:
     ratings, truth = penchant.datasets.low_rank(100, 1000, 2, density=0.2, seed=seed)
     model = penchant.fit(ratings, solver(2, 500, regularization=0, biases=False), seed=seed)
     hidden = np.ones(truth.shape, bool)
-    hidden[ratings.by_user.row_of_cells(), ratings.by_user.columns] = False
+    hidden[ratings.pairs.row_indices(), ratings.pairs.indices] = False
     return rmse((model.user_factors @ model.item_factors.T)[hidden], truth[hidden])

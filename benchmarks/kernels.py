@@ -15,7 +15,7 @@ from benchmarks.harness import THREADS, Bench, Row, seconds, timed
 from penchant.kernels import threads
 from penchant.kernels.arrays import aligned
 from penchant.kernels.streams import normal_rows
-from penchant.kernels.top import Candidates
+from penchant.kernels.top import InnerProductIndex
 
 WIDTH = 64
 QUERIES, CANDIDATES, DEPTH = 10_000, 40_000, 128
@@ -61,7 +61,7 @@ def _times(data: Path) -> dict[str, float]:
     }
     times = {name: min(np.diff([e.seconds for e in curve])) for name, curve in curves.items()}
     queries, items = (normal_rows(size, DEPTH, 1, rng) for size in (QUERIES, CANDIDATES))
-    packed, none = Candidates.pack(items), (np.zeros(QUERIES + 1, int), np.zeros(0, "i"))
+    packed, none = InnerProductIndex.pack(items), (np.zeros(QUERIES + 1, int), np.zeros(0, "i"))
     with threads.using(THREADS):
         return times | {
             "top 10": timed(lambda: packed.best(queries, *none, packed.padding, 10), 4)[0]

@@ -8,11 +8,11 @@ from penchant.errors import PenchantError, PenchantWarning
 if TYPE_CHECKING:
     from penchant.completion.tables import complete
     from penchant.data.ratings import Ratings
-    from penchant.data.reading import read
-    from penchant.data.splits import split
-    from penchant.evaluation.judging import compare, cross_validate, evaluate
+    from penchant.evaluation.splits import split
     from penchant.evaluation.tuning import tune
+    from penchant.evaluation.workflows import compare, cross_validate, evaluate
     from penchant.fitting.fit import fit
+    from penchant.io.reading import read
     from penchant.model.model import Model, load
     from penchant.notebook import MF
     from penchant.solvers.als import ALS
@@ -54,14 +54,14 @@ _HOMES = {
     "Model": "model.model",
     "Ratings": "data.ratings",
     "SGD": "solvers.sgd",
-    "compare": "evaluation.judging",
+    "compare": "evaluation.workflows",
     "complete": "completion.tables",
-    "cross_validate": "evaluation.judging",
-    "evaluate": "evaluation.judging",
+    "cross_validate": "evaluation.workflows",
+    "evaluate": "evaluation.workflows",
     "fit": "fitting.fit",
     "load": "model.model",
-    "read": "data.reading",
-    "split": "data.splits",
+    "read": "io.reading",
+    "split": "evaluation.splits",
     "tune": "evaluation.tuning",
 }
 _SUBMODULES = "cluster", "datasets", "plots", "sklearn"

@@ -1,6 +1,7 @@
 """The stated limits, and the checks that refuse a job past them before it starts."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
@@ -34,6 +35,12 @@ def real(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value that is neither None nor one of the choices."""
+    if value is not None and value not in choices:
+        raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def check_limit(what: str, actual: int, limit: int) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from penchant.data.output import PathLike, atomic, check_output
 from penchant.errors import OutputError, SettingError, needs_extra
 from penchant.evaluation.breakdown import by_history, coverage_at, main_metric
 from penchant.evaluation.results import Evaluation
+from penchant.io.output import PathLike, atomic, check_output
 from penchant.model.model import Model
 
 with needs_extra("plot"):

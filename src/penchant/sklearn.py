@@ -9,7 +9,7 @@ from penchant.completion.tables import check_values, warn_of_empty
 from penchant.completion.units import given_bounds
 from penchant.errors import needs_extra
 from penchant.kernels import threads as pool
-from penchant.solvers.catalogue import Solver
+from penchant.solvers.registry import Solver
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin

@@ -8,8 +8,8 @@ import pytest
 import penchant
 from penchant.cli.reading import RatingsReading
 from penchant.cli.solving import Settings
-from penchant.data.options import FileOptions
-from penchant.solvers.catalogue import SOLVERS
+from penchant.io.options import FileOptions
+from penchant.solvers.registry import SOLVERS
 
 
 def test_fit_equals_the_library_and_says_what_it_did(cli):

@@ -70,10 +70,10 @@ def test_the_default_is_als_and_implicit_als_and_says_so(client, parts, caplog):
 
 
 def test_the_sample_is_the_local_one(client, parts):
-    local = LocalProblem(penchant.read(parts).by_user).sample(0.2, np.random.default_rng(1))
+    local = LocalProblem(penchant.read(parts).pairs).sample(0.2, np.random.default_rng(1))
     with on_cluster(parts, client, None, None, True) as problem:
         sample = problem.sample(0.2, np.random.default_rng(1))
-    for name in "starts", "columns", "values":
+    for name in "indptr", "indices", "data":
         np.testing.assert_array_equal(getattr(sample, name), getattr(local, name))
 
 

@@ -19,9 +19,9 @@ def check_same(client, data, local=None, **options):
         cells = problem.history()
     assert problem.vocabularies == (expected.users, expected.items)
     assert (problem.kind, problem.report) == (expected.kind, expected.report)
-    for name in "starts", "columns", "values":
-        np.testing.assert_array_equal(getattr(cells, name), getattr(expected.by_user, name))
-    np.testing.assert_array_equal(problem.counts[1], expected.by_user.column_counts())
+    for name in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(cells, name), getattr(expected.pairs, name))
+    np.testing.assert_array_equal(problem.counts[1], expected.pairs.column_counts())
 
 
 def test_reads_a_spark_folder_a_glob_and_a_relative_path(client, parts, monkeypatch):

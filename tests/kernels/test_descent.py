@@ -25,12 +25,12 @@ def reference_epoch(cells, values, p, q, user_bias, item_bias, step, floor):
 
 @pytest.mark.parametrize(("rank", "nonnegative"), [(3, False), (64, False), (40, False), (3, True)])
 def test_sgd_on_threads_is_the_plain_loop_over_the_grid(train, rank, nonnegative):
-    rows, rng, step = train.by_user, np.random.default_rng(1), Step(0.05, 0.1, 0.02, 0.3)
+    rows, rng, step = train.pairs, np.random.default_rng(1), Step(0.05, 0.1, 0.02, 0.3)
     grid = Grid.bucket(rows, rows.column_counts(), 3.0, 2.0)
     assert sorted(zip(*grid.cells.T, grid.values * 2 + 3, strict=True)) == list(
-        zip(rows.row_of_cells(), rows.columns, rows.values, strict=True)
+        zip(rows.row_indices(), rows.indices, rows.data, strict=True)
     )
-    sizes = len(rows), rows.width
+    sizes = len(rows), rows.n_columns
     expected = [rng.uniform(0, 0.2, (n, rank)) for n in sizes] + [np.zeros(n) for n in sizes]
     actual = Parameters(*map(align, expected[:2]), *(bias.astype("f") for bias in expected[2:]))
     with threads.using(4):

@@ -6,7 +6,7 @@ import pytest
 from penchant.kernels.arrays import align, aligned
 from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.direct import DirectStep
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 
 COUNTS = [0, 1, 2, 3, 7, 8, 9, 16, 17, 24, 25, 33, 64, 65, 150]
 
@@ -14,7 +14,7 @@ COUNTS = [0, 1, 2, 3, 7, 8, 9, 16, 17, 24, 25, 33, 64, 65, 150]
 def random_rows(rng, counts, width=200):
     columns = np.concatenate([np.sort(rng.choice(width, n, replace=False)) for n in counts])
     values = rng.uniform(1, 5, len(columns)).astype(np.float32)
-    return Rows(np.cumsum([0, *counts]), columns.astype(np.int32), values, width)
+    return CSR(np.cumsum([0, *counts]), columns.astype(np.int32), values, width)
 
 
 def direct_case(rng, size):
@@ -25,8 +25,8 @@ def direct_case(rng, size):
 
 def gaussian(step, row, mean, scale):
     """The mean and the precision of one row, and its weighted errors as a function."""
-    design, (shifts, roots) = step.design[row.columns].astype(float), step.shifts[row.columns].T
-    targets, weights = step.gain * row.values - shifts, (scale * roots) ** 2
+    design, (shifts, roots) = step.design[row.indices].astype(float), step.shifts[row.indices].T
+    targets, weights = step.gain * row.data - shifts, (scale * roots) ** 2
     ridge = step.ridge[0] + len(targets) * step.ridge[1]
     precision = (design.T * weights) @ design + np.diag(ridge)
     centre = np.linalg.solve(precision, design.T @ (weights * targets) + ridge * mean)
@@ -64,10 +64,10 @@ def test_direct_step_fits_a_singular_system_with_finite_numbers(count):
     rng = np.random.default_rng(0)
     design = align(rng.normal(size=(200, 2)) @ rng.normal(size=(2, 16)))
     rows = random_rows(rng, [count])
-    rows.values[:] = design[rows.columns, 0]
+    rows.data[:] = design[rows.indices, 0]
     solution = aligned(1, 16)
     DirectStep.of(design, 0, 1, 1.0, np.array([[1e-6] * 16, [0] * 16]))(rows, 0, solution)
-    np.testing.assert_allclose(design[rows.columns] @ solution[0], rows.values, atol=1e-2)
+    np.testing.assert_allclose(design[rows.indices] @ solution[0], rows.data, atol=1e-2)
 
 
 def conjugate_gradients(matrix, side, x, diagonal, steps):
@@ -92,7 +92,7 @@ def test_conjugate_step_takes_preconditioned_steps(size, steps):
     ConjugateStep(fixed, diagonal, lambda c: (c - 1, c / 2), steps)(rows, 0, solution)
     for r in range(len(rows)):
         row = rows[r : r + 1]
-        y = fixed[row.columns].astype(float)
-        matrix = np.diag(diagonal) + (y.T * (row.values - 1)) @ y
-        expected = conjugate_gradients(matrix, y.T @ row.values / 2, start[r], diagonal, steps)
+        y = fixed[row.indices].astype(float)
+        matrix = np.diag(diagonal) + (y.T * (row.data - 1)) @ y
+        expected = conjugate_gradients(matrix, y.T @ row.data / 2, start[r], diagonal, steps)
         np.testing.assert_allclose(solution[r], expected, atol=1e-3)

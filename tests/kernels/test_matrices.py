@@ -9,9 +9,9 @@ from penchant.kernels import threads
 from penchant.kernels.arrays import align
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.pairs import score_pairs
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import normal_rows, shuffle
-from penchant.kernels.top import Candidates
+from penchant.kernels.top import InnerProductIndex
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 sizes = st.integers(1, 150)
@@ -19,13 +19,13 @@ sizes = st.integers(1, 150)
 
 def sparse(rng, table):
     rows, columns = rng.permutation(np.argwhere(table)).T.astype(np.int32, order="C")
-    return Rows.from_cells(rows, columns, table[rows, columns].astype(np.float32), table.shape)
+    return CSR.from_cells(rows, columns, table[rows, columns].astype(np.float32), table.shape)
 
 
 def dense(rows):
-    assert np.all(np.diff(rows.row_of_cells() * np.int64(rows.width) + rows.columns) > 0)
-    table = np.zeros((len(rows), rows.width))
-    table[rows.row_of_cells(), rows.columns] = rows.values
+    assert np.all(np.diff(rows.row_indices() * np.int64(rows.n_columns) + rows.indices) > 0)
+    table = np.zeros((len(rows), rows.n_columns))
+    table[rows.row_indices(), rows.indices] = rows.data
     return table
 
 
@@ -40,7 +40,7 @@ def test_rows_behave_as_their_table(height, width, density):
     assert np.array_equal(dense(rows), table)
     assert np.array_equal(dense(rows.transposed()), table.T)
     assert np.array_equal(dense(rows.take(picked)), table[picked])
-    assert np.array_equal(dense(rows.where(rows.values > 4)), table * (table > 4))
+    assert np.array_equal(dense(rows.where(rows.data > 4)), table * (table > 4))
     assert np.array_equal(rows.column_counts(), np.count_nonzero(table, axis=0))
     assert np.array_equal(dense(rows.merged(sparse(rng, news), add=True)), table + news)
     assert np.array_equal(
@@ -55,8 +55,8 @@ def test_a_sort_on_many_threads_is_stable():
     rng = np.random.default_rng(0)
     rows, columns = rng.integers(0, 300, (2, 400_000), dtype=np.int32)
     with threads.using(5):
-        sorted_ = Rows.from_cells(rows, columns, np.arange(400_000, dtype=np.float32), (300, 300))
-    assert np.array_equal(sorted_.values, np.lexsort((columns, rows)))
+        sorted_ = CSR.from_cells(rows, columns, np.arange(400_000, dtype=np.float32), (300, 300))
+    assert np.array_equal(sorted_.data, np.lexsort((columns, rows)))
 
 
 @pytest.mark.parametrize("rows", [1, 13, 60_001])
@@ -97,12 +97,16 @@ def test_top_lists_are_a_stable_sort_of_what_is_allowed(users, items, depth, n, 
     rng = np.random.default_rng(users)
     queries = rng.integers(-2, 3, (users, depth))  # whole numbers tie often, and add up exactly
     vectors = rng.integers(-2, 3, (items, depth)) * rng.choice([0, 1, 1, 30], (items, 1))
-    seen, barred = rng.random((users, items)) < density, rng.random(items) < density / 2
-    rows, candidates, n = sparse(rng, seen), Candidates.pack(vectors.astype("f")), min(n, items)
-    found, scores = candidates.best(
-        align(queries), rows.starts, rows.columns, candidates.barring(barred), n
+    seen, excluded = rng.random((users, items)) < density, rng.random(items) < density / 2
+    rows, candidates, n = (
+        sparse(rng, seen),
+        InnerProductIndex.pack(vectors.astype("f")),
+        min(n, items),
     )
-    table = np.where(seen | barred, -np.inf, queries @ vectors.T)
+    found, scores = candidates.best(
+        align(queries), rows.indptr, rows.indices, candidates.excluding(excluded), n
+    )
+    table = np.where(seen | excluded, -np.inf, queries @ vectors.T)
     order = np.argsort(-table, axis=1, kind="stable")[:, :n]
     best = np.take_along_axis(table, order, axis=1)
     assert np.array_equal(scores, best)

@@ -133,7 +133,7 @@ def test_a_bad_length_is_refused(default_model, n):
 
 def test_neighbours_are_discounted_cosines(rating_solver, train):
     model = penchant.fit(train, rating_solver)
-    counts = train.by_user.column_counts()
+    counts = train.pairs.column_counts()
     unit = model.item_factors / np.linalg.norm(model.item_factors, axis=1, keepdims=True)
     expected = unit @ unit[5] * counts / (counts + 10)
     expected[5] = -1

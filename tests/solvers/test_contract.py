@@ -95,7 +95,7 @@ def test_bayesian_recovers_a_planted_matrix_down_to_its_noise():
 
 
 def test_the_samplers_prior_follows_the_noise_however_weights_and_precision_share_it(train):
-    problem, draws = LocalProblem(train.by_user), []
+    problem, draws = LocalProblem(train.pairs), []
     for weight in 1, 1 / 64:
         users, items = BayesianTrainer(Bayesian(4), problem, None, np.random.default_rng(0)).chains
         items.weight *= weight
@@ -203,7 +203,7 @@ def test_too_few_ratings_for_no_penalty_are_pointed_out():
     ratings, _ = penchant.datasets.low_rank(100, 1000, 2, per_user=(1, 19))
     with pytest.warns(PenchantWarning, match="984 ratings cannot determine the 1,450 unknowns"):
         model = penchant.fit(ratings, CoordinateDescent(2, regularization=0, biases=False))
-    assert not model.item_factors[ratings.by_user.column_counts() == 0].any()
+    assert not model.item_factors[ratings.pairs.column_counts() == 0].any()
     with warnings.catch_warnings(action="error"):
         penchant.fit(ratings, CoordinateDescent(2))
 

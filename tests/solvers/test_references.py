@@ -55,9 +55,9 @@ def test_the_running_average_keeps_a_mean_whose_rank_fits():
 
 
 def test_pattern_features_span_the_leading_singular_vectors(train):
-    rows = train.by_user
-    pattern = np.zeros((len(rows), rows.width))
-    pattern[rows.row_of_cells(), rows.columns] = 1
+    rows = train.pairs
+    pattern = np.zeros((len(rows), rows.n_columns))
+    pattern[rows.row_indices(), rows.indices] = 1
     scaled = pattern / pattern.sum(1, keepdims=True) ** 0.5 / pattern.sum(0) ** 0.25
     leading = np.linalg.svd(scaled)[0][:, :4]
     features = row_features(LocalProblem(rows), USERS, 8, np.random.default_rng(0)).values[:, :6]

@@ -96,13 +96,13 @@ def update(
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
         )
-        note(f"It held {_contents(old)}.")
+        note(f"It held {_state(old)}.")
         save(new, output)
 
 
 def check_model_output(path: str, *inputs: str | None) -> None:
     """Refuse, before any work is done, a place where a model cannot go."""
-    from penchant.data.output import check_output
+    from penchant.io.output import check_output
 
     if path == "-":
         raise SettingError("A model must go to a file. Give -o a name.")
@@ -112,10 +112,10 @@ def check_model_output(path: str, *inputs: str | None) -> None:
 def save(model: "Model", path: str) -> None:
     """Write a model, and say so."""
     model.save(path)
-    note(f"Wrote {path}: {_contents(model)}.")
+    note(f"Wrote {path}: {_state(model)}.")
 
 
-def _contents(model: "Model") -> str:
+def _state(model: "Model") -> str:
     from penchant.data.ratings import counted
 
     users, items = counted(len(model.users), "user"), counted(len(model.items), "item")

@@ -63,7 +63,7 @@ def evaluate(
         relevant: The lowest test value that a list should hold.
         interval: The level of the intervals.
     """
-    from penchant.data.output import check_output
+    from penchant.io.output import check_output
 
     files = Files(reading, test_file or source, *fitting.paths)
     output.check(source, *files.paths)

@@ -12,7 +12,8 @@ from penchant.errors import InputError, SettingError
 
 if TYPE_CHECKING:
     from penchant import Model
-    from penchant.data.ratings import Kind, Ratings
+    from penchant.data.events import Kind
+    from penchant.data.ratings import Ratings
 
 Result = TypeVar("Result")
 Column = Annotated[str | None, Parameter(metavar="COLUMN")]
@@ -131,13 +132,13 @@ class Files:
 
     def attributes(self, path: str | None, side: Literal["user", "item"]) -> Any:
         """Read a table of attributes, if one was named."""
-        from penchant.data.attributes import read_attributes
+        from penchant.io.attributes import read_attributes
 
         return path and _reported(path, self._keyed(read_attributes, path, side))
 
     def ids(self, path: str | None, side: Literal["user", "item"], named: tuple[str, ...]) -> Any:
         """The ids in a file together with those named on the command line; None for neither."""
-        from penchant.data.lists import read_ids
+        from penchant.io.id_lists import read_ids
 
         if path is None:
             return list(named) or None
@@ -146,13 +147,13 @@ class Files:
 
     def pairs(self, path: str) -> Any:
         """Read pairs of a user and an item."""
-        from penchant.data.lists import read_pairs
+        from penchant.io.id_lists import read_pairs
 
         return _reported(path, self._call(read_pairs, path, self._given(path)))
 
     def history(self, path: str | None, model: "Model") -> Any:
         """Match one person's file, if one was named, against a model's items."""
-        from penchant.data.history import read_history
+        from penchant.io.history import read_history
 
         if path is None:
             return None
@@ -177,7 +178,7 @@ class Files:
         signed: Callable[..., Any] | None = None,
         **fixed: Any,
     ) -> Result:
-        from penchant.data.options import FileOptions
+        from penchant.io.options import FileOptions
 
         taken = set(inspect.signature(signed or reader).parameters)
         taken |= FileOptions.__annotations__.keys() if "options" in taken else set()

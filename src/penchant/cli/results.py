@@ -41,8 +41,8 @@ class Output:
 
     def check(self, *inputs: str | None) -> None:
         """Refuse, before any work is done, a file that cannot be written or is an input."""
-        from penchant.data.output import check_output
-        from penchant.data.writing import file_format
+        from penchant.io.output import check_output
+        from penchant.io.writing import file_format
 
         if self.path is not None:
             check_output(self.path, inputs)
@@ -54,7 +54,7 @@ class Output:
         import polars as pl
 
         from penchant.data.ratings import counted
-        from penchant.data.writing import Format, write_table
+        from penchant.io.writing import Format, write_table
 
         frames = [frames] if isinstance(frames, pl.DataFrame) else frames
         if self.is_table:

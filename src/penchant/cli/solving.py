@@ -11,7 +11,7 @@ from penchant.cli.reading import File, Files
 from penchant.errors import SettingError
 
 if TYPE_CHECKING:
-    from penchant.solvers.catalogue import Solver
+    from penchant.solvers.registry import Solver
 
 SolverName = Literal["sgd", "coordinate", "als", "bayesian", "implicit"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from penchant.data.lists import read_ids
+from penchant.io.id_lists import read_ids
 from penchant.model.model import Model
 
 _MARKS = pl.Series("unknown", [None, "user", "item", "both"])

@@ -9,8 +9,8 @@ from distributed import Future
 
 from penchant.cluster.sources import Part, Plan
 from penchant.cluster.workers import Workers
-from penchant.data.ratings import Kind
-from penchant.data.values import judge
+from penchant.data.events import Kind
+from penchant.io.values import infer_kind
 from penchant.kernels.arrays import Indices, Offsets
 from penchant.solvers.problem import ITEMS, USERS
 
@@ -83,4 +83,4 @@ def _judge(plan: Plan, *samples: Sequence[np.ndarray]) -> tuple[Kind, str]:
     values, ends = (np.concatenate(pieces) for pieces in zip(*samples, strict=True))
     if len(ends):
         values = np.append(values, [ends.min(), ends.max()])  # one on each side of the median
-    return judge(values, plan.name, plan.options.kind, plan.counts_because)[1:]
+    return infer_kind(values, plan.name, plan.options.kind, plan.counts_because)[1:]

@@ -21,17 +21,17 @@ from penchant.cluster.parcels import Parcel, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, id_series, read_parts
 from penchant.cluster.workers import Workers, connected, hold
-from penchant.data.output import PathLike, atomic
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, PenchantError, SettingError
+from penchant.io.output import PathLike, atomic
 from penchant.kernels.arrays import Mask
 from penchant.limits import whole
-from penchant.model.contents import Contents
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists
 from penchant.model.lookup import Lookup, Unknown
 from penchant.model.model import Model
-from penchant.model.requests import barred_items
+from penchant.model.requests import excluded_items
+from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
 _PART_NAME = re.compile(r"lists-\d+-\d+\.parquet")
@@ -64,19 +64,19 @@ def recommend_all(
     """
     if not isinstance(model, Model):
         raise SettingError(f"model must be a Model, not {model!r}. Read a file with penchant.load.")
-    contents, n = model._contents, whole("n", n, 1, limits.LIST_LENGTH)
-    lookup = Lookup(contents.vocabularies, unknown)
-    barred = barred_items(contents, only, exclude, lookup)
+    state, n = model._state, whole("n", n, 1, limits.LIST_LENGTH)
+    lookup = Lookup(state.vocabularies, unknown)
+    excluded = excluded_items(state, only, exclude, lookup)
     lookup.report("An unknown item is ignored.")
     if data is None:
-        contents.histories("Give the ratings that it was fitted on, with data= (--data).")
+        state.histories("Give the ratings that it was fitted on, with data= (--data).")
     with _replacing(folder) as (draft, target), connected(client) as workers:
         # Fresh vocabularies leave their lookup tables behind.
-        users, items = (Vocabulary(side.ids) for side in contents.vocabularies)
-        shared = workers.share(replace(contents, vocabularies=(users, items), history=None))
-        histories = _histories(workers, contents, data)
+        users, items = (Vocabulary(side.ids) for side in state.vocabularies)
+        shared = workers.share(replace(state, vocabularies=(users, items), history=None))
+        histories = _histories(workers, state, data)
         tasks = [
-            workers.submit(_write, shared, history, n, barred, draft / f"lists-{at:05}", on=home)
+            workers.submit(_write, shared, history, n, excluded, draft / f"lists-{at:05}", on=home)
             for at, (history, home) in enumerate(zip(histories, workers.homes(), strict=False))
         ]
         names = [name for written in workers.gather(tasks) for name in written]
@@ -85,45 +85,45 @@ def recommend_all(
     return [target / name for name in names]
 
 
-def _histories(workers: Workers, contents: Contents, data: Any) -> list[Future[Any]]:
+def _histories(workers: Workers, state: ModelState, data: Any) -> list[Future[Any]]:
     """A shard of the users' histories for each task."""
-    counts = contents.counts[USERS]
+    counts = state.counts[USERS]
     cuts = shards.even_cuts(counts, workers.divide(int(counts.sum()), shards.SHARD_CELLS))
     if data is None:
         return [
-            workers.submit(hold, Shard(contents.histories()[start:stop], start), on=home)
+            workers.submit(hold, Shard(state.histories()[start:stop], start), on=home)
             for (start, stop), home in zip(pairwise(cuts), workers.homes(), strict=False)
         ]
     source = data if isinstance(data, Source) else Source(data)
-    kind = source.kind or ("counts" if contents.adds_counts else "ratings")
+    kind = source.kind or ("counts" if state.adds_counts else "ratings")
     plan, parts = read_parts(workers, replace(source, kind=kind))
-    ids = tuple(map(id_series, contents.vocabularies))
+    ids = tuple(map(id_series, state.vocabularies))
     known = workers.submit(hold, Tally(ids, (), 0))
     # Only the pairs matter, and as counts they merge whatever their times are.
     return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)
 
 
 def _write(
-    shared: list[Parcel], shard: Shard, n: int, barred: Mask | None, stem: Path
+    shared: list[Parcel], shard: Shard, n: int, excluded: Mask | None, stem: Path
 ) -> list[str]:
-    contents: Contents = unpack(shared)
+    state: ModelState = unpack(shared)
     users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
-    if (short := users[shard.rows.counts < contents.counts[USERS][users]]).size:
-        user = contents.vocabularies[USERS].labels(short[:1])[0]
+    if (short := users[shard.rows.counts < state.counts[USERS][users]]).size:
+        user = state.vocabularies[USERS].labels(short[:1])[0]
         raise InputError(
             f"The data lacks ratings that the model was fitted on, such as some of user {user!r}, "
             "so lists would hold items already seen. Give all of them, with the same columns."
         )
-    others = shard.first, len(contents.counts[USERS]) - users[-1] - 1
-    history = replace(shard.rows, starts=np.pad(shard.rows.starts, others, "edge"))
-    batches = Lists(replace(contents, history=history)).for_users(users, n, barred)
+    others = shard.first, len(state.counts[USERS]) - users[-1] - 1
+    history = replace(shard.rows, indptr=np.pad(shard.rows.indptr, others, "edge"))
+    batches = Lists(replace(state, history=history)).for_users(users, n, excluded)
     if not stem.parent.is_dir():
         raise OutputError(
             f"A worker does not see {stem.parent}. Write to a folder that this machine and every "
             "worker share."
         )
     names = []
-    for number, frame in enumerate(list_frames(contents, batches, users, None)):
+    for number, frame in enumerate(list_frames(state, batches, users, None)):
         names.append(f"{stem.name}-{number:06}.parquet")
         with atomic(stem.with_name(names[-1])) as file:
             frame.write_parquet(file)

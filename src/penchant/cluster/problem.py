@@ -16,17 +16,18 @@ from penchant.cluster.parcels import Parcel, pack, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, read_parts
 from penchant.cluster.workers import Workers, connected
-from penchant.data.arrays import skipped
-from penchant.data.ratings import Kind, Report, counted
+from penchant.data.events import Kind
+from penchant.data.ratings import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import LimitError, SettingError
+from penchant.io.arrays import skipped
 from penchant.kernels.arrays import Floats, Offsets
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.solvers.als import ALS
-from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS, HalfStep, Problem, chosen_users, map_rows
+from penchant.solvers.registry import Solver
 
 _log = logging.getLogger("penchant")
 
@@ -112,12 +113,12 @@ class ClusterProblem(Problem):
                 for block, rows in zip(blocks, solved, strict=True):
                     block[shard.span] = rows
 
-    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+    def sample(self, share: float, rng: np.random.Generator) -> CSR:
         if share >= 1:
             return self.history()
         return self._gather(chosen_users(self.counts[USERS], share, rng))
 
-    def history(self) -> Rows:
+    def history(self) -> CSR:
         """All the ratings, user by user, brought here."""
         return self._gather(np.arange(self.shape[USERS]))
 
@@ -132,7 +133,7 @@ class ClusterProblem(Problem):
         # Eight bytes a rating, and as much again while they arrive or are saved.
         limits.check_memory(f"Keeping {size:,} ratings in the model", 16 * size, remedy)
 
-    def _gather(self, users: Offsets) -> Rows:
+    def _gather(self, users: Offsets) -> CSR:
         starts = np.concatenate([[0], np.cumsum(self.counts[USERS][users])])
         columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         tasks = []
@@ -142,7 +143,7 @@ class ClusterProblem(Problem):
             tasks.append((slice(starts[low], starts[high]), task))
         for cells, task in tasks:
             columns[cells], values[cells] = task.result()
-        return Rows(starts, columns, values, self.shape[ITEMS])
+        return CSR(starts, columns, values, self.shape[ITEMS])
 
 
 def _settled(workers: Workers, futures: list[Future[Shard]]) -> list[_Resident]:
@@ -154,7 +155,7 @@ def _settled(workers: Workers, futures: list[Future[Shard]]) -> list[_Resident]:
 
 def _summarize(shard: Shard) -> tuple[Any, ...]:
     rows, span = shard.rows, slice(shard.first, shard.first + len(shard.rows))
-    return span, rows.counts, Moments.of(rows.values), shard.notes, shard.checksum
+    return span, rows.counts, Moments.of(rows.data), shard.notes, shard.checksum
 
 
 class _Zeros(NamedTuple):
@@ -181,4 +182,4 @@ def _take(shard: Shard, checksum: int, users: Offsets) -> tuple[np.ndarray, np.n
     rows = shard.verified(checksum)
     if len(users) < len(rows):
         rows = rows.take(users - shard.first)
-    return rows.columns, rows.values
+    return rows.indices, rows.data

@@ -13,12 +13,13 @@ from distributed import Future
 from penchant.cluster.census import Tally, places
 from penchant.cluster.sources import Part, Plan
 from penchant.cluster.workers import Workers
-from penchant.data.ratings import Kind, Ratings
-from penchant.data.times import read_times
+from penchant.data.events import Events, Kind
+from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
+from penchant.io.times import read_times
 from penchant.kernels.arrays import Floats, Indices, Offsets
-from penchant.kernels.sparse import Rows, group
+from penchant.kernels.sparse import CSR, group
 from penchant.solvers.problem import ITEMS, USERS
 
 SHARD_CELLS = 100_000_000  # bounds the memory of a sort; smaller shards make more tasks
@@ -29,20 +30,20 @@ _ROW_COST = 12  # solving a row takes about as long as this many more of its cel
 class Shard:
     """A range of rows of one side."""
 
-    rows: Rows
+    rows: CSR
     first: int
     notes: tuple[str, ...] = ()
     checksum: int = 0
 
     @classmethod
-    def of(cls, rows: Rows, first: int, notes: tuple[str, ...] = ()) -> "Shard":
+    def of(cls, rows: CSR, first: int, notes: tuple[str, ...] = ()) -> "Shard":
         """A shard with its checksum."""
         checksum = 0
-        for array in rows.starts, rows.columns, rows.values:
+        for array in rows.indptr, rows.indices, rows.data:
             checksum = zlib.crc32(array.data, checksum)
         return cls(rows, first, notes, checksum)
 
-    def verified(self, checksum: int) -> Rows:
+    def verified(self, checksum: int) -> CSR:
         """The rows, which must be what they were even if a worker had to read them again."""
         if checksum != self.checksum:
             raise InputError(
@@ -52,7 +53,7 @@ class Shard:
         return self.rows
 
     def __sizeof__(self) -> int:
-        return self.rows.starts.nbytes + 8 * len(self.rows.columns)
+        return self.rows.indptr.nbytes + 8 * len(self.rows.indices)
 
 
 class _Cells(NamedTuple):
@@ -143,8 +144,8 @@ def _deal_parts(
 
 
 def _deal_shard(shard: Shard, cuts: list[int]) -> list[_Cells]:
-    users = shard.rows.row_of_cells() + np.int32(shard.first)
-    return _deal(_Cells(shard.rows.columns, users, shard.rows.values), cuts)
+    users = shard.rows.row_indices() + np.int32(shard.first)
+    return _deal(_Cells(shard.rows.indices, users, shard.rows.data), cuts)
 
 
 def _user_shard(
@@ -157,22 +158,15 @@ def _user_shard(
         column = pl.concat([piece.to_frame("time") for piece in stamps], how="vertical_relaxed")
         try:
             place = f"{plan.name}, column {plan.columns['time']!r}"
-            times = read_times(column.to_series(), place, plan.options.day_first)
+            times = read_times(column.to_series(), place, plan.options.day_first).times
         except InputError as error:
             problem = str(error)
-    ratings = Ratings.from_cells(
-        Vocabulary.range(stop - first),
-        Vocabulary.range(width),
-        np.concatenate(rows),
-        np.concatenate(columns),
-        np.concatenate(values),
-        kind,
-        times,
-        time_problem=problem,
-    )
-    return Shard.of(ratings.by_user, first, ratings.report[1:])
+    shape, cells = (stop - first, width), map(np.concatenate, (rows, columns, values))
+    events = Events.from_columns(next(cells), next(cells), next(cells), shape, kind, times=times)
+    ratings = Ratings.of(Vocabulary.range(shape[0]), Vocabulary.range(width), events, (), problem)
+    return Shard.of(ratings.pairs, first, ratings.report[1:])
 
 
 def _item_shard(first: int, stop: int, width: int, *hands: _Cells) -> Shard:
     rows, columns, values = (np.concatenate([cells[at] for cells in hands]) for at in range(3))
-    return Shard.of(Rows(*group(rows, stop - first, columns, values), width), first)
+    return Shard.of(CSR(*group(rows, stop - first, columns, values), width), first)

@@ -14,17 +14,18 @@ from dask.delayed import delayed
 from distributed import Future
 
 from penchant.cluster.workers import Workers, run
-from penchant.data import frames, long, times, wide
-from penchant.data.columns import Wanted
-from penchant.data.gathering import IdColumn
-from penchant.data.numbers import Numbers
-from penchant.data.options import Blank, Column, check_choice, check_options
-from penchant.data.ratings import Kind
-from penchant.data.sources import parquet_parts
-from penchant.data.table import LINE, Table, quoted
+from penchant.data.events import Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
+from penchant.io import frames, long, times, wide
+from penchant.io.columns import Wanted
+from penchant.io.id_column import IdColumn
+from penchant.io.numbers import Numbers
+from penchant.io.options import Blank, Column, check_options
+from penchant.io.sources import parquet_parts
+from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Indices
+from penchant.limits import check_choice
 
 _HEAD = 10_000  # rows on which the columns are judged
 _PART = 8_000_000  # the most rows that one task reads from a file
@@ -201,7 +202,7 @@ def _read(table: Table, start: int, plan: Plan) -> Part:
         raise table.error(f"there is no column {quoted(missing[0])}, which the first part has.")
     at = {role: table.names.index(name) for role, name in plan.columns.items()}
     table.dialect.decimal = plan.options.decimal
-    rows = table.whole(list(at.values())).with_columns(pl.col(LINE) + int(start))
+    rows = table.whole(list(at.values())).with_columns(pl.col(LINE_NUMBER) + int(start))
     ids = IdColumn(table, at["user"]), IdColumn(table, at["item"])
     for column in ids:
         column.check(rows)

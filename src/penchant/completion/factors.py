@@ -5,17 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from penchant.data.events import Events
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.fitting.fit import fit
 from penchant.kernels.arrays import Doubles, align
-from penchant.kernels.sparse import Rows
-from penchant.model.description import contents_of
-from penchant.model.folding import RatingFold
+from penchant.kernels.sparse import CSR
+from penchant.model.attributes import state_of
 from penchant.solvers.bayesian import Bayesian
-from penchant.solvers.catalogue import Solver
-from penchant.solvers.factors import RatingPart
+from penchant.solvers.factors import RatingFactors
+from penchant.solvers.fold_in import RatingFoldIn
 from penchant.solvers.problem import ITEMS, USERS
+from penchant.solvers.registry import Solver
 
 NARROW = 63
 """Up to this many columns each gets a factor, so that any covariance can be learned."""
@@ -29,16 +30,16 @@ _ENTRIES = 1 << 21  # of the rows' covariances, held at a time
 class ColumnFactors:
     """The columns' side of a fit, and the rows' prior. It holds nothing of any one row."""
 
-    part: RatingPart
+    part: RatingFactors
 
     @classmethod
     def fit(cls, table: Doubles, solver: Solver | None, options: dict[str, Any]) -> Self:
         """Fit a table that has at least one value."""
         height, width = table.shape
         ids = Vocabulary.range(height), Vocabulary.range(width)
-        ratings = Ratings(*ids, _cells(table), "ratings")
+        ratings = Ratings(*ids, Events(_cells(table), "ratings"))
         solver = solver or _default_solver(height, width, len(ratings))
-        part = contents_of(fit(ratings, solver, **options)).rating_part()
+        part = state_of(fit(ratings, solver, **options)).rating_part()
         rows = part.newcomers(USERS, 1)
         if isinstance(solver, Bayesian):
             # Its penalty for each value is doubt about thinly rated items. In a table it would
@@ -73,10 +74,10 @@ class ColumnFactors:
             variances[start : start + step] = np.einsum("rck,ck->rc", reach, design)
         return np.maximum(variances, 0) + 1 / weights
 
-    def _fold(self) -> RatingFold:
+    def _fold(self) -> RatingFoldIn:
         columns = self.part.sides[ITEMS]
         columns = replace(columns, factors=align(columns.factors))  # a pickle loses the alignment
-        return RatingFold(self.part.with_side(ITEMS, columns), USERS)
+        return RatingFoldIn(self.part.with_side(ITEMS, columns), USERS)
 
 
 def _default_solver(height: int, width: int, size: int) -> Bayesian:
@@ -85,8 +86,8 @@ def _default_solver(height: int, width: int, size: int) -> Bayesian:
     return Bayesian(rank=rank, epochs=int(np.clip(_SWEPT_VALUES / size, *_SWEEPS)))
 
 
-def _cells(table: Doubles) -> Rows:
+def _cells(table: Doubles) -> CSR:
     present = ~np.isnan(table)
     starts = np.append(0, np.cumsum(present.sum(axis=1)))
     columns = np.broadcast_to(np.arange(table.shape[1], dtype=np.int32), table.shape)[present]
-    return Rows(starts, columns, table[present].astype(np.float32), table.shape[1])
+    return CSR(starts, columns, table[present].astype(np.float32), table.shape[1])

@@ -15,8 +15,8 @@ from penchant.fitting.fit import check_solver
 from penchant.kernels import threads as pool
 from penchant.kernels.arrays import Doubles
 from penchant.limits import whole
-from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.registry import Solver
 from penchant.solvers.training import Progress
 
 _ENOUGH_VALUES = 20_000  # of a column; more would change its factors by less than a hundredth

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.data.arrays import as_numbers
-from penchant.data.names import names_an_id
-from penchant.data.options import Blank, blank_marks
 from penchant.errors import InputError
+from penchant.io.arrays import as_numbers
+from penchant.io.names import names_an_id
+from penchant.io.options import Blank, blank_marks
 from penchant.kernels.arrays import Doubles, Mask
 
 

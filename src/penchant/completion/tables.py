@@ -13,19 +13,19 @@ from penchant import limits
 from penchant.completion.filler import Method
 from penchant.completion.forms import Form, form_of
 from penchant.completion.units import given_bounds
-from penchant.data.options import Blank, FileOptions, check_options
-from penchant.data.output import PathLike, check_output
 from penchant.data.ratings import Report, counted
 from penchant.errors import InputError, OutputError, PenchantWarning, SettingError
 from penchant.fitting.progress import progress_bar
+from penchant.io.options import Blank, FileOptions, check_options
+from penchant.io.output import PathLike, check_output
 from penchant.kernels import threads as pool
 from penchant.kernels.arrays import Doubles
 from penchant.limits import real
-from penchant.solvers.catalogue import Solver
+from penchant.solvers.registry import Solver
 from penchant.solvers.training import Progress
 
 if TYPE_CHECKING:
-    from penchant.data.grid import Grid
+    from penchant.io.grid import Grid
 
 _COPIES = 8  # of the matrix, at the peak
 _LARGEST = 1e300  # leaves room for a column's range
@@ -63,7 +63,7 @@ def complete(
     method = Method(solver, seed, threads, progress)
     check_options(options)
     if isinstance(table, str | os.PathLike) or hasattr(table, "read"):
-        from penchant.data.grid import read_grid  # imports Polars, which arrays do without
+        from penchant.io.grid import read_grid  # imports Polars, which arrays do without
 
         form = _of_grid(read_grid(table, blank=blank, **options))
     elif any(value is not None for value in options.values()):
@@ -96,7 +96,7 @@ def complete_file(
     are paths for the ends of the intervals, at a `level` of 0.9 by default. Given only a level,
     they go beside the target: `filled.csv` gets `filled-low.csv` and `filled-high.csv`.
     """
-    from penchant.data.grid import read_grid, write_grid
+    from penchant.io.grid import read_grid, write_grid
 
     method = Method(solver, seed, threads, progress)
     if level is not None and low is None and high is None:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 import numpy as np
 
-from penchant import limits
+from penchant.data.events import TICKS, Events, Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
-from penchant.kernels.sparse import Rows, group
+from penchant.kernels.arrays import Mask, Offsets
+from penchant.kernels.sparse import CSR
 
 if TYPE_CHECKING:
     import polars as pl
 
-Kind: TypeAlias = Literal["ratings", "counts"]
+By: TypeAlias = Literal["random", "user", "time", "latest"]
 
 
 class Report(tuple[str, ...]):
@@ -32,85 +32,81 @@ def counted(number: int, noun: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ratings:
-    """Observations of users on items: at most one for each pair, and all finite."""
+    """A log of users' ratings of items, or of events such as plays. `len` counts distinct pairs."""
 
     users: Vocabulary
     items: Vocabulary
-    by_user: Rows
-    """A row for each user and a column for each item."""
-    kind: Kind
-    times: Offsets | None = None
-    """The time of each cell of `by_user`: the number given, or microseconds since 1970."""
+    events: Events
     report: Report = Report()  # noqa: RUF009 (immutable)
     time_problem: str | None = None
-    """Why the data's time column gave no `times`. It is an error only where order matters."""
+    """Why the data's time column gave no times. It is an error only where order matters."""
     kind_given: bool = False
     """Whether the caller said the kind. If not, a named solver overrules it."""
+    by: By | None = None
+    """How `split` cut this training part from its test part, if it did."""
 
     @classmethod
-    def from_cells(
+    def of(
         cls,
         users: Vocabulary,
         items: Vocabulary,
-        rows: Indices,
-        columns: Indices,
-        values: Floats,
-        kind: Kind,
-        times: Offsets | None = None,
-        *,
+        events: Events,
         notes: Iterable[str] = (),
         time_problem: str | None = None,
     ) -> Self:
-        """Sort finite values at indices in range, and settle pairs that occur more than once.
-
-        Counts are summed. Of ratings the latest wins: by time, or else by position.
-        """
-        limits.check_limit("The number of rows", len(values), limits.ROWS)
-        moved = values if times is None else np.arange(len(values), dtype=np.int32).view(np.float32)
-        by_item = Rows(*group(columns, len(items), rows, moved), len(users))
-        del rows, columns, moved  # frees them before the second pass, if the caller kept none
-        if times is None:
-            del values
-            cells = by_item.transposed()
-        else:
-            cells = by_item.transposed()
-            order = cells.values.view(np.int32)
-            cells, times = cells.with_values(values[order]), times[order]
-        del by_item
-        ratings = cls(users, items, cells, kind, times, Report(notes), time_problem)._settled()
-        return replace(ratings, report=Report([ratings.summary(), *ratings.report]))
+        """Newly read events, with a report that starts with their size."""
+        ratings, notes = cls(users, items, events, time_problem=time_problem), list(notes)
+        if (superseded := events.superseded) is not None:
+            rule = "the last one won" if events.times is None else "the latest by time won"
+            if events.kind == "counts":
+                rule = "counts were summed"
+            elif time_problem and np.diff(events.cells.data)[superseded[:-1]].any():
+                raise InputError(f"Some pairs repeat, and the latest must win. {time_problem}")
+            notes.append(
+                f"Merged {counted(len(events) - len(ratings), 'repeat')} of a pair: {rule}."
+            )
+        return replace(ratings, report=Report([ratings.summary(), *notes]))
 
     def __len__(self) -> int:
-        return len(self.by_user.columns)
+        return self.events.pair_count
 
     def __repr__(self) -> str:
         return f"<Ratings: {self.summary()}>"
+
+    @property
+    def kind(self) -> Kind:
+        """Whether the values are "ratings" or "counts"."""
+        return self.events.kind
+
+    @property
+    def pairs(self) -> CSR:
+        """The matrix of merged pairs, with a row for each user and a column for each item."""
+        return self.events.pairs
 
     def summary(self) -> str:
         """Such as "9 ratings from 4 users on 5 items"."""
         users, items = counted(len(self.users), "user"), counted(len(self.items), "item")
         return f"{counted(len(self), self.kind[:-1])} from {users} on {items}"
 
-    def ordered_times(self) -> Offsets:
-        """The times, for a job that cannot do without them."""
-        if self.times is None:
+    def required_times(self) -> Offsets:
+        """The time of each event, for a job that cannot do without them."""
+        if self.events.times is None:
             raise InputError(
                 self.time_problem or "The data has no time column. Name one with time= (--time)."
             )
-        return self.times
+        return self.events.times
 
     def where(self, keep: Mask) -> Self:
-        """The cells marked in `keep`, with only the users and items that occur in them."""
-        cells = self.by_user.where(keep)
-        users, used = np.flatnonzero(cells.counts), cells.column_counts() > 0
-        renumbered = np.cumsum(used, dtype=np.int32) - 1
-        starts = np.append(cells.starts[users], len(cells.columns))
+        """The events marked in `keep`, with only the users and items that occur in them."""
+        events = self.events.where(keep)
+        used = events.cells.counts > 0, events.cells.column_counts() > 0
+        users, items = (np.where(side, np.cumsum(side) - 1, -1).astype(np.int32) for side in used)
+        shape = int(used[0].sum()), int(used[1].sum())
         return replace(
             self,
-            users=self.users.take(users),
-            items=self.items.take(np.flatnonzero(used)),
-            by_user=Rows(starts, renumbered[cells.columns], cells.values, int(used.sum())),
-            times=None if self.times is None else self.times[keep],
+            users=self.users.take(np.flatnonzero(used[0])),
+            items=self.items.take(np.flatnonzero(used[1])),
+            events=events.renumbered(users, items, shape),
             report=Report(),
         )
 
@@ -118,44 +114,10 @@ class Ratings:
         """A Polars frame of user, item, rating and, where there is one, time."""
         import polars as pl
 
+        times = self.events.latest().times
         columns = {
-            "user": self.users.series(self.by_user.row_of_cells()),
-            "item": self.items.series(self.by_user.columns),
-            "rating": self.by_user.values.copy(),
+            "user": self.users.series(self.pairs.row_indices()),
+            "item": self.items.series(self.pairs.indices),
+            "rating": self.pairs.data.copy(),
         }
-        return pl.DataFrame(columns | ({} if self.times is None else {"time": self.times.copy()}))
-
-    def _settled(self) -> Self:
-        """Merge each run of cells for one pair into the first of them."""
-        cells = self.by_user
-        repeat = np.zeros(len(self) + 1, np.bool_)
-        np.equal(cells.columns[1:], cells.columns[:-1], out=repeat[1:-1])
-        repeat[cells.starts] = False
-        if not repeat.any():
-            return self
-        involved = np.flatnonzero(repeat[:-1] | repeat[1:])
-        firsts = np.flatnonzero(~repeat[involved])
-        lasts = np.append(firsts[1:], len(involved)) - 1
-        heads, values, times = involved[firsts], cells.values, self.times
-        if times is not None:
-            involved = involved[np.lexsort((times[involved], np.cumsum(~repeat[involved])))]
-            times[heads] = times[involved[lasts]]
-        if self.kind == "counts":
-            sums = np.add.reduceat(values[involved], firsts, dtype=np.float64)
-            if sums.max() > np.finfo(np.float32).max:
-                raise InputError(f"Counts add up to {sums.max():g}, too large. Scale them down.")
-            values[heads], rule = sums, "counts were summed"
-        else:
-            changed = repeat[involved[1:]] & (np.diff(values[involved]) != 0)
-            if self.time_problem and changed.any():
-                raise InputError(f"Some pairs repeat, and the latest must win. {self.time_problem}")
-            values[heads] = values[involved[lasts]]
-            rule = "the last one won" if times is None else "the latest by time won"
-        keep = ~repeat[:-1]
-        note = f"Merged {counted(len(involved) - len(heads), 'repeat')} of a pair: {rule}."
-        return replace(
-            self,
-            by_user=cells.where(keep),
-            times=None if times is None else times[keep],
-            report=Report([*self.report, note]),
-        )
+        return pl.DataFrame(columns | ({} if times is None else {"time": times // TICKS}))

@@ -4,11 +4,11 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from penchant.data.options import check_choice
-from penchant.data.output import PathLike
 from penchant.data.ratings import Ratings
-from penchant.data.reading import read
 from penchant.errors import InputError, needs_extra
+from penchant.io.output import PathLike
+from penchant.io.reading import read
+from penchant.limits import check_choice
 
 if TYPE_CHECKING:
     import polars as pl

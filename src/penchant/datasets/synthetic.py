@@ -3,6 +3,7 @@
 import numpy as np
 
 from penchant import limits
+from penchant.data.events import Events
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
@@ -49,6 +50,5 @@ def low_rank(
     columns = np.concatenate([rng.choice(items, count, replace=False) for count in counts])
     values = truth[rows, columns] + rng.normal(0, real("noise", noise, 0, 1e30), len(rows))
     cells = rows, columns.astype(np.int32), values.astype(np.float32)
-    return Ratings.from_cells(
-        Vocabulary.range(users), Vocabulary.range(items), *cells, "ratings"
-    ), truth
+    events = Events.from_columns(*cells, (users, items), "ratings")
+    return Ratings.of(Vocabulary.range(users), Vocabulary.range(items), events), truth

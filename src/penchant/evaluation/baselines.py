@@ -7,7 +7,7 @@ import numpy as np
 from penchant.evaluation.heldout import HeldOut
 from penchant.evaluation.scores import Contender, Measured
 from penchant.kernels.arrays import Doubles, Indices, align
-from penchant.kernels.top import Candidates
+from penchant.kernels.top import InnerProductIndex
 from penchant.solvers.problem import ITEMS, USERS
 
 _PENALTY = 4  # a bias is halved at this many ratings
@@ -16,7 +16,7 @@ _PASSES = 10
 
 def baselines(test: HeldOut) -> list[Measured]:
     """Those that apply to these test rows, each made from the model's own training rows."""
-    if test.contents.history is None:
+    if test.state.history is None:
         return []
     popular = Contender("most popular", lists=lambda users: _most_popular(test, users))
     mean = Contender("global mean", lambda: np.full(len(test), _mean(test)))
@@ -26,29 +26,32 @@ def baselines(test: HeldOut) -> list[Measured]:
 
 
 def _mean(test: HeldOut) -> float:
-    return float(test.contents.histories().values.mean(dtype=np.float64))
+    return float(test.state.histories().data.mean(dtype=np.float64))
 
 
 def _biases_only(test: HeldOut) -> Doubles:
     """The mean plus a user's and an item's bias, by alternating penalized means."""
     from scipy.sparse import csr_array
 
-    history, counts, mean = test.contents.histories(), test.contents.counts, _mean(test)
-    cells, shape = (history.columns, history.starts.astype(np.int32)), (len(history), history.width)
-    centred: Any = csr_array((np.subtract(history.values, mean, dtype=np.float64), *cells), shape)
+    history, counts, mean = test.state.histories(), test.state.counts, _mean(test)
+    cells, shape = (
+        (history.indices, history.indptr.astype(np.int32)),
+        (len(history), history.n_columns),
+    )
+    centred: Any = csr_array((np.subtract(history.data, mean, dtype=np.float64), *cells), shape)
     user_sums, item_sums = centred @ np.ones(shape[1]), np.ones(shape[0]) @ centred
-    rated: Any = csr_array((np.ones(len(history.values)), *cells), shape)
+    rated: Any = csr_array((np.ones(len(history.data)), *cells), shape)
     user_bias = np.zeros(shape[0])
     for _ in range(_PASSES):
         item_bias = (item_sums - user_bias @ rated) / (counts[ITEMS] + _PENALTY)
         user_bias = (user_sums - rated @ item_bias) / (counts[USERS] + _PENALTY)
     sums = mean + np.append(user_bias, 0)[test.users] + np.append(item_bias, 0)[test.items]
-    return np.asarray(sums.clip(*test.contents.bounds))
+    return np.asarray(sums.clip(*test.state.bounds))
 
 
 def _most_popular(test: HeldOut, users: Indices) -> list[Indices]:
     """The items with the most training rows, but for each user's own."""
-    counts, seen = test.contents.counts[ITEMS], test.contents.histories().take(users)
-    candidates = Candidates.pack(counts.astype(np.float32)[:, None])
+    counts, seen = test.state.counts[ITEMS], test.state.histories().take(users)
+    candidates = InnerProductIndex.pack(counts.astype(np.float32)[:, None])
     queries, n = align(np.ones((len(users), 1))), min(test.n, len(counts))
-    return [candidates.best(queries, seen.starts, seen.columns, candidates.padding, n)[0]]
+    return [candidates.best(queries, seen.indptr, seen.indices, candidates.padding, n)[0]]

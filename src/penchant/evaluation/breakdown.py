@@ -63,7 +63,7 @@ def _terms(row: Measured, metric: str) -> tuple[np.ndarray, ...] | None:
         return None if row.errors is None else (row.errors**2, test.training_counts(USERS), firsts)
     if row.quality is None or test.targets is None:
         return None
-    counts = test.contents.counts[USERS][test.targets.users]
+    counts = test.state.counts[USERS][test.targets.users]
     return row.quality.ndcg, counts, np.ones(len(counts), np.bool_)
 
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.data.ratings import Kind, Ratings, counted
+from penchant.data.events import Kind
+from penchant.data.ratings import Ratings, counted
 from penchant.errors import InputError
 from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
-from penchant.kernels.sparse import Rows
-from penchant.model.contents import Contents
+from penchant.kernels.sparse import CSR
+from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
 
@@ -17,7 +18,7 @@ class Targets(NamedTuple):
     """The users whose lists are judged: those with a training row and a relevant test row."""
 
     users: Indices
-    items: Rows
+    items: CSR
     """Each one's relevant items that the model knows."""
     wanted: Offsets
     """Each one's number of relevant items, known or not."""
@@ -27,24 +28,24 @@ class HeldOut:
     """Test rows by a model's dense indices, where -1 is an unknown id."""
 
     def __init__(
-        self, contents: Contents, test: Ratings, kind: Kind, n: int, relevant: float | None
+        self, state: ModelState, test: Ratings, kind: Kind, n: int, relevant: float | None
     ) -> None:
-        self.contents, self.kind, self.n, self._relevant = contents, kind, n, relevant
-        cells = test.by_user
-        owners = cells.row_of_cells()
-        users = contents.vocabularies[USERS].find(test.users.ids)[owners]
-        items = contents.vocabularies[ITEMS].find(test.items.ids)[cells.columns]
+        self.state, self.kind, self.n, self._relevant = state, kind, n, relevant
+        cells = test.pairs
+        owners = cells.row_indices()
+        users = state.vocabularies[USERS].find(test.users.ids)[owners]
+        items = state.vocabularies[ITEMS].find(test.items.ids)[cells.indices]
         if users.max() < 0 and items.max() < 0:
             raise InputError(
                 "The test data shares no user and no item with the model. Check that its columns "
                 "are not swapped, or make both parts with `split`."
             )
-        trained = _in_history(contents, users, items)
+        trained = _in_history(state, users, items)
         self.repeats = int(trained.sum())
         """How many of the test rows are pairs that the model was trained on."""
         self.all_repeats = self.repeats == len(test)
         keep = slice(None) if self.repeats in (0, len(test)) else ~trained
-        self.users, self.items, self.values = users[keep], items[keep], cells.values[keep]
+        self.users, self.items, self.values = users[keep], items[keep], cells.data[keep]
         self.runs = np.flatnonzero(np.diff(owners[keep], prepend=-1))
         """Where each user's rows start."""
 
@@ -53,7 +54,7 @@ class HeldOut:
 
     def training_counts(self, side: int) -> Offsets:
         """For each test row, how many training rows its user, or its item, has."""
-        return np.append(self.contents.counts[side], 0)[self.items if side else self.users]
+        return np.append(self.state.counts[side], 0)[self.items if side else self.users]
 
     @cached_property
     def unseen(self) -> float:
@@ -65,22 +66,22 @@ class HeldOut:
         """The lowest value that makes a test row relevant to a list."""
         if self._relevant is not None:
             return self._relevant
-        history = self.contents.history
-        return -np.inf if self.kind == "counts" or history is None else _well_liked(history.values)
+        history = self.state.history
+        return -np.inf if self.kind == "counts" or history is None else _well_liked(history.data)
 
     @cached_property
     def targets(self) -> Targets | None:
         """None where no list can be judged."""
-        if self.contents.history is None or self.all_repeats:
+        if self.state.history is None or self.all_repeats:
             return None
         liked = (self.values >= np.float32(self.relevant)) & (self.training_counts(USERS) > 0)
         if not liked.any():
             return None
         users, rows, wanted = np.unique(self.users[liked], return_inverse=True, return_counts=True)
         items = self.items[liked]
-        known, shape = items >= 0, (len(users), self.contents.history.width)
+        known, shape = items >= 0, (len(users), self.state.history.n_columns)
         cells = rows[known].astype(np.int32), items[known], self.values[liked][known]
-        return Targets(users, Rows.from_cells(*cells, shape), wanted)
+        return Targets(users, CSR.from_cells(*cells, shape), wanted)
 
     def problem(self) -> str | None:
         """What the caller must be told of these rows, if anything."""
@@ -91,7 +92,7 @@ class HeldOut:
             )
         if self.repeats:
             return f"Left out {counted(self.repeats, 'test row')} that the model was trained on."
-        if self.contents.history is None:
+        if self.state.history is None:
             return (
                 "The model holds no histories, so its lists and intervals are not judged, and test "
                 "rows that it was trained on cannot be found."
@@ -102,10 +103,10 @@ class HeldOut:
         return None
 
 
-def _in_history(contents: Contents, users: Indices, items: Indices) -> Mask:
-    if contents.history is None:
+def _in_history(state: ModelState, users: Indices, items: Indices) -> Mask:
+    if state.history is None:
         return np.zeros(len(users), np.bool_)
-    return contents.history.search(np.maximum(users, 0), items)[1] & (users >= 0)
+    return state.history.search(np.maximum(users, 0), items)[1] & (users >= 0)
 
 
 def _well_liked(values: Floats) -> float:

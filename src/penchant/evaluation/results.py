@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from penchant.data.options import check_choice
 from penchant.data.ratings import Report, counted
 from penchant.evaluation.heldout import HeldOut
 from penchant.evaluation.scores import METRICS, Averaged, Estimate, Measured, Scores
+from penchant.limits import check_choice
 from penchant.model.model import Model
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.data.options import check_choice
 from penchant.evaluation.heldout import HeldOut
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
+from penchant.limits import check_choice
 from penchant.model.quality import ListQuality, list_quality
 from penchant.solvers.problem import ITEMS
 
@@ -138,7 +138,7 @@ class Measured(Scores):
         lists, n = self._contender.lists, self.test.n
         if lists is None or (targets := self.test.targets) is None:
             return None
-        self._listed: Mask = np.zeros(len(self.test.contents.counts[ITEMS]), np.bool_)
+        self._listed: Mask = np.zeros(len(self.test.state.counts[ITEMS]), np.bool_)
         parts, done, step = [], 0, max(1, _ENTRIES // n)
         with threads.using(None):
             for start in range(0, len(targets.users), step):

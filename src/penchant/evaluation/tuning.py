@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from penchant import limits
-from penchant.data.ratings import Ratings, counted
-from penchant.data.reading import read
-from penchant.data.splits import By, split
+from penchant.data.ratings import By, Ratings, counted
 from penchant.errors import DivergenceError, InputError, LimitError, SettingError, needs_extra
-from penchant.evaluation.judging import Rules, measure
+from penchant.evaluation.splits import split
+from penchant.evaluation.workflows import Rules, measure
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.fitting.progress import progress_bar
+from penchant.io.reading import read
 from penchant.limits import real, whole
 from penchant.model.model import Model
 from penchant.solvers.bayesian import Bayesian
-from penchant.solvers.catalogue import Solver
 from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.registry import Solver
 from penchant.solvers.training import Progress
 
 if TYPE_CHECKING:
@@ -190,7 +190,7 @@ def _space(solver: Solver, derived: Any, ratings: Ratings) -> dict[str, Any]:
     for name, (low, high) in _REACH.items():
         if getattr(solver, name, 0) is None and (value := getattr(derived, name)):
             space[name] = FloatDistribution(low * value, high * value, log=True)
-    if getattr(solver, "compression", 0) is None and np.ptp(ratings.by_user.values):
+    if getattr(solver, "compression", 0) is None and np.ptp(ratings.pairs.data):
         space["compression"] = FloatDistribution(0, 1)
     if isinstance(solver, Bayesian) and "epochs" in space:  # more sweeps only ever help a little
         space["epochs"] = FloatDistribution(derived.epochs, 2 * derived.epochs, log=True)

@@ -10,8 +10,8 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
 from penchant.limits import real
 from penchant.model.model import Model
-from penchant.solvers.catalogue import Solver
 from penchant.solvers.factors import Start
+from penchant.solvers.registry import Solver
 
 
 def checked_bounds(bounds: Any) -> tuple[float, float] | None:

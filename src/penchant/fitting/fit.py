@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 
 from penchant import limits
-from penchant.data.ratings import Kind, Ratings
-from penchant.data.reading import read
+from penchant.data.events import Kind
+from penchant.data.ratings import Ratings
 from penchant.errors import SettingError
-from penchant.fitting import attribution
+from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_bounds, checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
+from penchant.io.reading import read
 from penchant.kernels import threads as pool
 from penchant.limits import whole
 from penchant.model.model import Model
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
-from penchant.solvers.catalogue import SOLVERS, Solver
 from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem
+from penchant.solvers.registry import SOLVERS, Solver
 from penchant.solvers.training import Progress
 
 
@@ -68,7 +69,7 @@ def fit(
     if threads is not None:
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
-        tables = attribution.read_tables(user_attributes, item_attributes)
+        tables = side_features.read_tables(user_attributes, item_attributes)
         if client is not None:
             from penchant.cluster.problem import on_cluster
 
@@ -77,22 +78,22 @@ def fit(
                 solvers = (solver,) if solver else default_solvers(held.kind, ALS())
                 first = checked_start(start, solvers[0], everyone, everyone)
                 job = Job(held, everyone, held.kind, rng, report)
-                contents = job.run(solvers, given_bounds, validation, first)
-                contents = replace(contents, history=held.history() if histories else None)
-            return Model(attribution.with_unrated(contents, everyone, tables))
+                state = job.run(solvers, given_bounds, validation, first)
+                state = replace(state, history=held.history() if histories else None)
+            return Model(side_features.with_unrated(state, everyone, tables))
         everything = read(data, kind=kind_for(solver, data))
         everyone, ratings = (everything.users, everything.items), _without_empty_rows(everything)
         vocabularies = ratings.users, ratings.items
         features = (
-            attribution.features_of(tables[USERS], ratings.users, "user"),
-            attribution.features_of(tables[ITEMS], ratings.items, "item"),
+            side_features.features_of(tables[USERS], ratings.users, "user"),
+            side_features.features_of(tables[ITEMS], ratings.items, "item"),
         )
         solvers = (solver,) if solver else default_solvers(ratings.kind, Bayesian())
-        job = Job(LocalProblem(ratings.by_user, features), vocabularies, ratings.kind, rng, report)
+        job = Job(LocalProblem(ratings.pairs, features), vocabularies, ratings.kind, rng, report)
         first = checked_start(start, solvers[0], everyone, vocabularies)
-        contents = job.run(solvers, given_bounds, validation, first)
-        contents = replace(contents, history=ratings.by_user if histories else None)
-        return Model(attribution.with_unrated(contents, everyone, tables))
+        state = job.run(solvers, given_bounds, validation, first)
+        state = replace(state, history=ratings.pairs if histories else None)
+        return Model(side_features.with_unrated(state, everyone, tables))
 
 
 def check_solver(solver: Any) -> None:
@@ -115,6 +116,6 @@ def default_solvers(kind: Kind, for_ratings: Solver) -> tuple[Solver, ...]:
 
 
 def _without_empty_rows(ratings: Ratings) -> Ratings:
-    if ratings.by_user.counts.all() and ratings.by_user.column_counts().all():
+    if ratings.pairs.counts.all() and ratings.pairs.column_counts().all():
         return ratings
-    return ratings.where(np.ones(len(ratings), np.bool_))
+    return ratings.where(np.ones(len(ratings.events), np.bool_))

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from penchant import limits
-from penchant.data.ratings import Kind
-from penchant.data.reading import read
+from penchant.data.events import Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
 from penchant.fitting import search
+from penchant.io.reading import read
 from penchant.kernels.arrays import padded
-from penchant.model.contents import Contents
+from penchant.model.state import ModelState
 from penchant.solvers.bayesian import Bayesian
-from penchant.solvers.catalogue import TRAINERS, Solver
-from penchant.solvers.factors import RankingPart, RatingPart, Start, Weighing
+from penchant.solvers.factors import Confidence, ImplicitFactors, RatingFactors, Start
 from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
 from penchant.solvers.problem import ITEMS, USERS, Problem
+from penchant.solvers.registry import TRAINERS, Solver
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch, Progress, train
 
@@ -45,7 +45,7 @@ class Job:
         bounds: tuple[float, float] | None,
         validation: Any = None,
         start: Start | None = None,
-    ) -> Contents:
+    ) -> ModelState:
         """A model with no history yet. The start and the validation go to the first solver."""
         limit = bounds or self.problem.moments.bounds
         rating = ranking = None
@@ -68,14 +68,14 @@ class Job:
             settings.append(chosen)
             curves.append(curve)
             start = validation = None
-        return Contents(
+        return ModelState(
             self.vocabularies, self.problem.counts, None, rating, ranking,
             limit, bounds is not None, tuple(settings), curves[0],
         )  # fmt: skip
 
     def _rate(
-        self, solver: Solver, start: Start | None, validate: Callable[[RatingPart], float] | None
-    ) -> tuple[RatingPart, Settings, tuple[Epoch, ...]]:
+        self, solver: Solver, start: Start | None, validate: Callable[[RatingFactors], float] | None
+    ) -> tuple[RatingFactors, Settings, tuple[Epoch, ...]]:
         if self.kind == "counts":
             raise SettingError(
                 f"{type(solver).__name__} predicts ratings, and these values were read as counts. "
@@ -88,8 +88,8 @@ class Job:
 
     def _rank(
         self, solver: ImplicitALS, start: Start | None, blended: bool
-    ) -> tuple[RankingPart, Settings, tuple[Epoch, ...]]:
-        liking = Weighing.liking_of(self.problem.moments) if self.kind == "ratings" else None
+    ) -> tuple[ImplicitFactors, Settings, tuple[Epoch, ...]]:
+        liking = Confidence.liking_of(self.problem.moments) if self.kind == "ratings" else None
         solver = search.completed(solver, liking, self.problem, self.rng, self.progress)
         trainer = ImplicitTrainer(solver, liking, self.problem, start and start.factors, self.rng)
         part, curve = train(trainer, None, self.progress)
@@ -97,21 +97,21 @@ class Job:
 
     def _validator(
         self, data: Any, bounds: tuple[float, float]
-    ) -> Callable[[RatingPart], float] | None:
+    ) -> Callable[[RatingFactors], float] | None:
         if data is None:
             return None
         held_out = read(data, kind="ratings")
-        cells = held_out.by_user
-        users = self.vocabularies[USERS].find(held_out.users.ids)[cells.row_of_cells()]
-        items = self.vocabularies[ITEMS].find(held_out.items.ids)[cells.columns]
+        cells = held_out.pairs
+        users = self.vocabularies[USERS].find(held_out.users.ids)[cells.row_indices()]
+        items = self.vocabularies[ITEMS].find(held_out.items.ids)[cells.indices]
         if users.max() < 0 or items.max() < 0:
             raise SettingError(
                 "The validation data shares no user, or no item, with the training data. Check "
                 "its columns, or make both with `split`."
             )
 
-        def rmse(part: RatingPart) -> float:
-            errors = part.predictions(users, items).clip(*bounds) - cells.values
+        def rmse(part: RatingFactors) -> float:
+            errors = part.predictions(users, items).clip(*bounds) - cells.data
             return math.sqrt(np.mean(errors**2))
 
         return rmse

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.kernels.arrays import Doubles
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import draw_key
-from penchant.kernels.top import Candidates
+from penchant.kernels.top import InnerProductIndex
 from penchant.model.quality import list_quality
 from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
@@ -102,21 +102,21 @@ class _Search:
         self,
         given: ImplicitALS,
         liking: tuple[float, float] | None,
-        sample: Rows,
+        sample: CSR,
         rng: np.random.Generator,
         progress: Progress | None,
     ) -> None:
         self._given, self._liking, self._progress = given, liking, progress
         used = sample.column_counts() > 0
-        renumbered = np.cumsum(used, dtype=np.int32)[sample.columns] - 1
-        sample = replace(sample, columns=renumbered, width=int(used.sum()))
-        self.shape, self._values = (len(sample), sample.width), sample.values
-        held = rng.random(len(sample.values)) < _HELD_OUT
-        held[sample.starts[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
+        renumbered = np.cumsum(used, dtype=np.int32)[sample.indices] - 1
+        sample = replace(sample, indices=renumbered, n_columns=int(used.sum()))
+        self.shape, self._values = (len(sample), sample.n_columns), sample.data
+        held = rng.random(len(sample.data)) < _HELD_OUT
+        held[sample.indptr[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
         self._problem = LocalProblem(sample.where(~held))
-        liked = sample.where(held & (sample.values >= liking[1] if liking else sample.values > 0))
+        liked = sample.where(held & (sample.data >= liking[1] if liking else sample.data > 0))
         judges = rng.permutation(np.flatnonzero(liked.counts))
-        self._judges = np.sort(judges[: max(1000, int(_SCORES / sample.width))])
+        self._judges = np.sort(judges[: max(1000, int(_SCORES / sample.n_columns))])
         self._liked, self._seen = liked.take(self._judges), self._problem.by_user.take(self._judges)
         self._seed = draw_key(rng)
         self._tried: dict[_Point, Doubles] = {}
@@ -213,7 +213,7 @@ class _Search:
         for sweep in range(_SWEEPS):
             trainer.step(sweep)
         users, items = trainer.factors
-        candidates, length = Candidates.pack(items), min(_LIST_LENGTH, len(items))
-        seen = self._seen.starts, self._seen.columns
+        candidates, length = InnerProductIndex.pack(items), min(_LIST_LENGTH, len(items))
+        seen = self._seen.indptr, self._seen.indices
         found, _ = candidates.best(users[self._judges], *seen, candidates.padding, length)
         return list_quality(found, self._liked, self._liked.counts, length).ndcg

@@ -9,6 +9,7 @@ import hashlib
 import logging
 import os
 import pickle
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,9 +69,12 @@ def _announce() -> None:
 
 
 @cache
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _source_digest(module: str) -> str:
+    """Covers a module of kernels, and those that it takes helpers and constants from."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from penchant\.kernels\.(\w+) import", source, re.MULTILINE)
+    digests = "".join(_source_digest(name.decode()) for name in imported)
+    return hashlib.sha256(source + digests.encode()).hexdigest()
 
 
 class _NoCache(caching.NullCache):  # type: ignore[misc]
@@ -81,6 +85,7 @@ class _NoCache(caching.NullCache):  # type: ignore[misc]
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
+        self._module = function.__module__.rpartition(".")[2]
         self._cache_file = _Files(Path(self.cache_path), self._impl.filename_base)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -89,7 +94,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         settings = (numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
-        return repr((signature, settings, _sources_digest()))
+        return repr((signature, settings, _source_digest(self._module)))
 
 
 class _Files:

@@ -25,7 +25,7 @@ from penchant.kernels.rowwise import (
     width_of,
 )
 from penchant.kernels.simd import lane, load, store, total, totals, zeros
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 
 _DIAGONAL, _INVERSE, _RESIDUAL, _DIRECTION, _IMAGE, _SCALED = range(6)
 _FIRST, _MIDDLE, _LAST = range(3)
@@ -53,17 +53,17 @@ class ConjugateStep:
         width = self.fixed.shape[1]
         return 4 * (self.steps + 1) * (width + 32), 20 * (self.steps + 1) * width
 
-    def __call__(self, rows: Rows, first: int, solution: Floats) -> None:
+    def __call__(self, rows: CSR, first: int, solution: Floats) -> None:
         """Improve `solution`, one aligned row for each of `rows`, in place."""
         vectors = aligned(6, self.fixed.shape[1])
         vectors[_DIAGONAL], vectors[_INVERSE] = self.diagonal, 1 / self.diagonal
-        cells = rows.starts, rows.columns, *self.weigh(rows.values)
+        cells = rows.indptr, rows.indices, *self.weigh(rows.data)
         _improve(*cells, self.fixed, self.steps, solution, vectors, lines_of(self.fixed, _UNROLLED))
 
 
 @kernel
 def _improve(
-    starts: Offsets,
+    indptr: Offsets,
     columns: Indices,
     extra: Floats,
     pulls: Floats,
@@ -74,8 +74,8 @@ def _improve(
     lines: Lines,
 ) -> None:
     width = width_of(fixed, lines)
-    for row in range(len(starts) - 1):
-        cells = columns, extra, pulls, starts[row], starts[row + 1]
+    for row in range(len(indptr) - 1):
+        cells = columns, extra, pulls, indptr[row], indptr[row + 1]
         set_scaled(v, _DIRECTION, _ONE, solution, row, width)
         _apply(*cells, _FIRST, fixed, v, width)
         set_scaled(v, _RESIDUAL, -_ONE, v, _IMAGE, width)

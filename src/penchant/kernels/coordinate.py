@@ -11,7 +11,7 @@ LAST, OLD, NEW = 0, 1, 2
 
 @kernel
 def refit_factor(
-    starts: Offsets,
+    indptr: Offsets,
     columns: np.ndarray,
     residuals: Floats,
     first: int,
@@ -31,7 +31,7 @@ def refit_factor(
     for row in range(first, stop):
         last, old = own[row, LAST], own[row, OLD]
         pull = stiffness = squares = np.float32(0)
-        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = columns[cell]
             residual = residuals[cell] - last * other[column, LAST] + old * other[column, OLD]
             residuals[cell] = residual
@@ -39,7 +39,7 @@ def refit_factor(
             pull += miss * other[column, NEW]
             stiffness += other[column, NEW] * other[column, NEW]
             squares += miss * miss
-        penalty = ridge[0] + (starts[row + 1] - starts[row]) * ridge[1]
+        penalty = ridge[0] + (indptr[row + 1] - indptr[row]) * ridge[1]
         free = (pull + np.float64(old) * stiffness) / (stiffness + penalty)
         own[row, NEW] = old if penalty == np.inf else max(floor, free)
         change = np.float64(own[row, NEW] - old)

@@ -28,7 +28,7 @@ from penchant.kernels.cholesky import (
 from penchant.kernels.compiler import helper, kernel
 from penchant.kernels.rowwise import add_scaled, clear, dot, fetch, set_product, set_scaled
 from penchant.kernels.simd import TILE_HEIGHT, prefetch
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import fill_normal
 
 _GATHERED = 64  # design rows at a time: with the Gram matrix they stay in the first-level cache
@@ -80,7 +80,7 @@ class DirectStep:
 
     def __call__(
         self,
-        rows: Rows,
+        rows: CSR,
         first: int,
         solution: Floats,
         errors: Floats | None = None,
@@ -95,7 +95,7 @@ class DirectStep:
         width = self.design.shape[1]
         none = np.empty(0, np.float32)
         _solve(
-            *(rows.starts, rows.columns, rows.values),
+            *(rows.indptr, rows.indices, rows.data),
             *(self.design, self.shifts, np.float32(self.gain), self.ridge, self.key, first),
             solution,
             none if errors is None else errors,
@@ -109,7 +109,7 @@ class DirectStep:
 
 @kernel
 def _solve(
-    starts: Offsets,
+    indptr: Offsets,
     columns: Indices,
     values: Floats,
     design: Floats,
@@ -127,8 +127,8 @@ def _solve(
     vectors: Floats,
 ) -> None:
     width, drawing = design.shape[1], len(draw) > 0
-    for row in range(len(starts) - 1):
-        start, stop = starts[row], starts[row + 1]
+    for row in range(len(indptr) - 1):
+        start, stop = indptr[row], indptr[row + 1]
         count, short = stop - start, stop - start <= _SHORT * width
         scale = row_scale[row] if len(row_scale) else _ONE
         for k in range(width):

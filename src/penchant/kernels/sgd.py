@@ -19,7 +19,7 @@ from penchant.kernels.atomics import acquire, release
 from penchant.kernels.compiler import inline, kernel
 from penchant.kernels.rowwise import Lines, dot, fetch, lines_of, width_of
 from penchant.kernels.simd import at_least, load, prefetch, store
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 
 # A step waits about 50 cycles for the last step on the same user, so a block takes this many
 # users in turn and the processor overlaps them.
@@ -63,12 +63,12 @@ class Grid:
     """Band `b` of stripe `s` is the cells from `blocks[s, b]` up to `blocks[s, b + 1]`."""
 
     @classmethod
-    def bucket(cls, by_user: Rows, item_counts: Offsets, offset: float, scale: float) -> Self:
+    def bucket(cls, by_user: CSR, item_counts: Offsets, offset: float, scale: float) -> Self:
         """Lay out `(value - offset) / scale` in blocks of about equal size."""
-        size = len(by_user.values)
+        size = len(by_user.data)
         stripe_count = int(np.clip(size // _STRIPE, *_STRIPES))
         band_count = int(np.clip(size // stripe_count // _BLOCK, *_BANDS))
-        stripes = np.searchsorted(by_user.starts, np.linspace(0, size, stripe_count + 1))
+        stripes = np.searchsorted(by_user.indptr, np.linspace(0, size, stripe_count + 1))
         bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)
         grid = cls(
             np.empty((size, 2), np.int32),
@@ -78,7 +78,7 @@ class Grid:
 
         def fill(stripe: int) -> None:
             users = stripes[stripe], stripes[stripe + 1]
-            source = by_user.starts, by_user.columns, by_user.values
+            source = by_user.indptr, by_user.indices, by_user.data
             target = grid.cells, grid.values, grid.blocks[stripe]
             _bucket(
                 *source, *users, bands, offset, 1 / scale, *target, np.zeros((256, 2), np.int64)
@@ -124,7 +124,7 @@ def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, ste
 
 @kernel
 def _bucket(
-    starts: Offsets,
+    indptr: Offsets,
     items: Indices,
     ratings: Floats,
     first: int,
@@ -137,14 +137,14 @@ def _bucket(
     blocks: Offsets,
     cursors: Offsets,
 ) -> None:
-    for cell in range(starts[first], starts[stop]):
+    for cell in range(indptr[first], indptr[stop]):
         cursors[bands[items[cell]], cell & 1] += 1
-    blocks[0] = starts[first]
+    blocks[0] = indptr[first]
     for band in range(len(blocks) - 1):
         blocks[band + 1] = blocks[band] + cursors[band, 0] + cursors[band, 1]
         cursors[band, 0] = cursors[band, 1] = blocks[band]
     for user in range(first, stop):
-        for cell in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
+        for cell in range(np.uint64(indptr[user]), np.uint64(indptr[user + 1])):
             item = items[cell]
             band = bands[np.uint32(item)]
             place = np.uint64(cursors[band, 0])

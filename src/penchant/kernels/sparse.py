@@ -19,15 +19,14 @@ _AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """The cells of a sparse matrix, sorted by row and then by column."""
+class CSR:
+    """A compressed sparse row matrix, with its cells sorted by row and then by column."""
 
-    starts: Offsets
-    """Row `r` is the cells from `starts[r]` up to `starts[r + 1]`."""
-    columns: Indices
-    values: Floats
-    width: int
-    """The number of columns."""
+    indptr: Offsets
+    """Row `r` is the cells from `indptr[r]` up to `indptr[r + 1]`."""
+    indices: Indices
+    data: Floats
+    n_columns: int
 
     @classmethod
     def from_cells(
@@ -46,51 +45,51 @@ class Rows:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, "f"), width)
 
     def __len__(self) -> int:
-        return len(self.starts) - 1
+        return len(self.indptr) - 1
 
     def __getitem__(self, rows: slice) -> Self:
         """A range of rows, sharing this matrix's cells."""
-        starts = self.starts[rows.start : rows.stop + 1]
-        cells = slice(starts[0], starts[-1])
-        return type(self)(starts - starts[0], self.columns[cells], self.values[cells], self.width)
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        cells = slice(indptr[0], indptr[-1])
+        return type(self)(indptr - indptr[0], self.indices[cells], self.data[cells], self.n_columns)
 
     @cached_property
     def counts(self) -> Offsets:
         """The number of cells in each row."""
-        return np.diff(self.starts)
+        return np.diff(self.indptr)
 
-    def row_of_cells(self) -> Indices:
+    def row_indices(self) -> Indices:
         """The row of each cell."""
-        rows = np.empty(len(self.columns), np.int32)
-        self._each(lambda part: _label(self.starts, part.start, part.stop, rows))
+        rows = np.empty(len(self.indices), np.int32)
+        self._each(lambda part: _label(self.indptr, part.start, part.stop, rows))
         return rows
 
     def column_counts(self) -> Offsets:
         """The number of cells in each column."""
-        return np.asarray(_tallies(self.columns, self.width)[1].sum(axis=0))
+        return np.asarray(_tallies(self.indices, self.n_columns)[1].sum(axis=0))
 
     def transposed(self) -> Self:
         """The same cells, column by column."""
-        by_column = group(self.columns, self.width, self.row_of_cells(), self.values)
+        by_column = group(self.indices, self.n_columns, self.row_indices(), self.data)
         return type(self)(*by_column, len(self))
 
     def with_values(self, values: Floats) -> Self:
         """The same cells with other values."""
-        return replace(self, values=values)
+        return replace(self, data=values)
 
     def where(self, keep: Mask) -> Self:
         """The cells marked in `keep`, in a matrix of the same shape."""
         counts, keep = np.empty(len(self), np.int64), np.require(keep, np.bool_, ["C", "W"])
-        self._each(lambda rows: _count_kept(self.starts, keep, rows.start, rows.stop, counts))
+        self._each(lambda rows: _count_kept(self.indptr, keep, rows.start, rows.stop, counts))
         kept = self._with_room(counts)
-        cells = self.starts, self.columns, self.values, keep, kept.starts, kept.columns, kept.values
+        cells = self.indptr, self.indices, self.data, keep, kept.indptr, kept.indices, kept.data
         self._each(lambda rows: _keep(*cells, rows.start, rows.stop))
         return kept
 
     def take(self, rows: Indices | Offsets) -> Self:
         """A copy of the given rows, in the given order."""
         taken = self._with_room(self.counts[rows])
-        _copy_runs(self, self.starts[rows], taken.counts, taken, taken.starts)
+        _copy_runs(self, self.indptr[rows], taken.counts, taken, taken.indptr)
         return taken
 
     def search(self, rows: Indices, columns: Indices) -> tuple[Offsets, Mask]:
@@ -98,7 +97,7 @@ class Rows:
         places, found = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
         threads.each(
             lambda at: _search(
-                self.starts, self.columns, rows[at], columns[at], places[at], found[at]
+                self.indptr, self.indices, rows[at], columns[at], places[at], found[at]
             ),
             threads.ranges(len(rows), 10 * _CELL_COST),
         )
@@ -109,47 +108,49 @@ class Rows:
 
         Sums stop at the largest float32.
         """
-        places, found = self.search(news.row_of_cells(), news.columns)
+        places, found = self.search(news.row_indices(), news.indices)
         fresh = places[~found]
         merged = self._with_room(self.counts + news.where(~found).counts)
         sources = np.append(0, fresh)
         lengths, targets = (
-            np.diff(sources, append=len(self.values)),
+            np.diff(sources, append=len(self.data)),
             sources + np.arange(len(sources)),
         )
         _copy_runs(self, sources, lengths, merged, targets)
         places += np.cumsum(~found) - ~found
-        old = np.where(found & add, merged.values[places], 0).astype(np.float64)
-        merged.values[places] = np.minimum(old + news.values, np.finfo(np.float32).max)
-        merged.columns[places] = news.columns
+        old = np.where(found & add, merged.data[places], 0).astype(np.float64)
+        merged.data[places] = np.minimum(old + news.data, np.finfo(np.float32).max)
+        merged.indices[places] = news.indices
         return merged
 
     def sums(self, dense: Floats, weighted: bool = False) -> Floats:
         """Each row's sum of an aligned matrix's rows at its columns, by value if `weighted`."""
         product = aligned(len(self), dense.shape[1])
-        cells = self.columns, self.values if weighted else self.values[:0], dense
+        cells = self.indices, self.data if weighted else self.data[:0], dense
         threads.each(
-            lambda part: _sums(self.starts[part.start : part.stop + 1], *cells, product[part]),
-            threads.row_ranges(self.starts, 8 * dense.shape[1], dense.shape[1]),
+            lambda part: _sums(self.indptr[part.start : part.stop + 1], *cells, product[part]),
+            threads.row_ranges(self.indptr, 8 * dense.shape[1], dense.shape[1]),
         )
         return product
 
     def _each(self, work: Callable[[slice], None]) -> None:
         threads.each(
-            work, threads.ranges(len(self), _CELL_COST * len(self.values) / max(1, len(self)))
+            work, threads.ranges(len(self), _CELL_COST * len(self.data) / max(1, len(self)))
         )
 
     def _with_room(self, counts: Offsets) -> Self:
-        starts = np.zeros(len(counts) + 1, np.int64)
-        np.cumsum(counts, out=starts[1:])
-        return type(self)(starts, np.empty(starts[-1], "i"), np.empty(starts[-1], "f"), self.width)
+        indptr = np.zeros(len(counts) + 1, np.int64)
+        np.cumsum(counts, out=indptr[1:])
+        return type(self)(
+            indptr, np.empty(indptr[-1], "i"), np.empty(indptr[-1], "f"), self.n_columns
+        )
 
 
-def _copy_runs(old: Rows, sources: Offsets, lengths: Offsets, new: Rows, targets: Offsets) -> None:
-    cells = old.columns, old.values, new.columns, new.values
+def _copy_runs(old: CSR, sources: Offsets, lengths: Offsets, new: CSR, targets: Offsets) -> None:
+    cells = old.indices, old.data, new.indices, new.data
     threads.each(
         lambda runs: _copy(sources[runs], lengths[runs], targets[runs], *cells),
-        threads.ranges(len(sources), _CELL_COST * len(new.values) / max(1, len(sources))),
+        threads.ranges(len(sources), _CELL_COST * len(new.data) / max(1, len(sources))),
     )
 
 
@@ -158,9 +159,9 @@ def group(
 ) -> tuple[Offsets, Indices, Floats]:
     """Sort labels and values stably by key. Also gives where each key's run starts."""
     chunks, tallies = _tallies(keys, key_count)
-    starts = np.zeros(key_count + 1, np.int64)
-    np.cumsum(tallies.sum(axis=0), out=starts[1:])
-    cursors = np.cumsum(tallies, axis=0, dtype=np.int32) - tallies + starts[:-1].astype(np.int32)
+    indptr = np.zeros(key_count + 1, np.int64)
+    np.cumsum(tallies.sum(axis=0), out=indptr[1:])
+    cursors = np.cumsum(tallies, axis=0, dtype=np.int32) - tallies + indptr[:-1].astype(np.int32)
     sorted_labels, sorted_values = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
 
     def scatter(number: int) -> None:
@@ -170,7 +171,7 @@ def group(
         )
 
     threads.each(scatter, range(len(chunks)))
-    return starts, sorted_labels, sorted_values
+    return indptr, sorted_labels, sorted_values
 
 
 def _tallies(keys: Indices, key_count: int) -> tuple[list[slice], Indices]:
@@ -192,35 +193,35 @@ def _tally(keys: Indices, tally: Indices) -> None:
 
 
 @kernel
-def _label(starts: Offsets, first: int, stop: int, rows: Indices) -> None:
+def _label(indptr: Offsets, first: int, stop: int, rows: Indices) -> None:
     for row in range(first, stop):
-        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             rows[cell] = row
 
 
 @kernel
-def _count_kept(starts: Offsets, keep: Mask, first: int, stop: int, counts: Offsets) -> None:
+def _count_kept(indptr: Offsets, keep: Mask, first: int, stop: int, counts: Offsets) -> None:
     for row in range(first, stop):
         count = 0
-        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             count += keep[cell]
         counts[row] = count
 
 
 @kernel
 def _keep(
-    starts: Offsets,
+    indptr: Offsets,
     columns: Indices,
     values: Floats,
     keep: Mask,
-    new_starts: Offsets,
+    new_indptr: Offsets,
     new_columns: Indices,
     new_values: Floats,
     first: int,
     stop: int,
 ) -> None:
-    cell, place = np.uint64(starts[first]), np.uint64(new_starts[first])
-    while place < np.uint64(new_starts[stop]):  # with no branch to mispredict
+    cell, place = np.uint64(indptr[first]), np.uint64(new_indptr[first])
+    while place < np.uint64(new_indptr[stop]):  # with no branch to mispredict
         new_columns[place], new_values[place] = columns[cell], values[cell]
         place += np.uint64(keep[cell])
         cell += np.uint64(1)
@@ -265,10 +266,10 @@ def _scatter(
 
 
 @kernel
-def _sums(starts: Offsets, columns: Indices, values: Floats, dense: Floats, out: Floats) -> None:
+def _sums(indptr: Offsets, columns: Indices, values: Floats, dense: Floats, out: Floats) -> None:
     width = dense.shape[1]
     for row in range(len(out)):
-        for cell in range(starts[row], starts[row + 1]):
+        for cell in range(indptr[row], indptr[row + 1]):
             fetch(dense, columns[min(cell + _AHEAD, len(columns) - 1)], width)
             weight = values[cell] if len(values) else np.float32(1)
             add_scaled(out, row, weight, dense, columns[cell], width)
@@ -276,10 +277,10 @@ def _sums(starts: Offsets, columns: Indices, values: Floats, dense: Floats, out:
 
 @kernel
 def _search(
-    starts: Offsets, held: Indices, rows: Indices, columns: Indices, places: Offsets, found: Mask
+    indptr: Offsets, held: Indices, rows: Indices, columns: Indices, places: Offsets, found: Mask
 ) -> None:
     for cell in range(len(rows)):
-        low, stop = starts[rows[cell]], starts[rows[cell] + 1]
+        low, stop = indptr[rows[cell]], indptr[rows[cell] + 1]
         high = stop
         while low < high:
             middle = (low + high) >> 1

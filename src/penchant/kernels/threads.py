@@ -84,11 +84,11 @@ def ranges(length: int, cost: float) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def row_ranges(starts: Offsets, cell_cost: float, row_cost: float) -> list[slice]:
+def row_ranges(indptr: Offsets, cell_cost: float, row_cost: float) -> list[slice]:
     """Cut the rows of a sparse matrix into chunks of about equal cost."""
-    spent = (starts - starts[0]) * float(cell_cost) + np.arange(len(starts)) * float(row_cost)
+    spent = (indptr - indptr[0]) * float(cell_cost) + np.arange(len(indptr)) * float(row_cost)
     marks = np.linspace(0, spent[-1], _chunks(spent[-1]) + 1)[1:-1]
-    cuts = np.unique([0, *np.searchsorted(spent, marks), len(starts) - 1])
+    cuts = np.unique([0, *np.searchsorted(spent, marks), len(indptr) - 1])
     return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
 
 

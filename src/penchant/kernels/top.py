@@ -1,6 +1,6 @@
 """The best few of many dot products, without ever holding them all.
 
-Candidates are packed in panels of one tile's width, longest vectors first. Each tile of scores is
+Vectors are packed in panels of one tile's width, longest vectors first. Each tile of scores is
 compared in registers with its queries' running thresholds, and a query stops at the first panel
 whose vectors are too short to beat its threshold.
 """
@@ -32,7 +32,7 @@ _LENGTH, _FLOOR, _SCORES = 0, 1, 2  # rows of the scratch
 
 
 @dataclass(frozen=True)
-class Candidates:
+class InnerProductIndex:
     """Vectors, packed for scoring."""
 
     panels: Floats
@@ -63,16 +63,16 @@ class Candidates:
         longest = lengths[order[::TILE_WIDTH]] * np.float32(_ROUNDING)
         return cls(panels, longest, order, places, _bits(np.zeros(size, bool)))
 
-    def barring(self, barred: Mask) -> np.ndarray:
+    def excluding(self, excluded: Mask) -> np.ndarray:
         """The form in which `best` takes the candidates that no list may hold."""
-        return _bits(barred[self.order])
+        return _bits(excluded[self.order])
 
     def best(
-        self, queries: Floats, starts: Offsets, seen: Indices, barred: np.ndarray, n: int
+        self, queries: Floats, indptr: Offsets, seen: Indices, excluded: np.ndarray, n: int
     ) -> tuple[Indices, Floats]:
         """The `n` best candidates of each padded query, and their scores. Ties go to the first.
 
-        Query `r` never gets `seen[starts[r]:starts[r + 1]]`. Places left over hold -1.
+        Query `r` never gets `seen[indptr[r]:indptr[r + 1]]`. Places left over hold -1.
         """
         found, scores = (
             np.empty((len(queries), n), np.int32),
@@ -82,9 +82,9 @@ class Candidates:
         def select(part: slice) -> None:
             block = min(_BLOCK, part.stop - part.start)
             _select(
-                *(self.panels, self.longest, self.order, self.places, barred),
-                *(queries, starts, seen, part.start, part.stop, found, scores),
-                np.zeros((len(barred), block), np.uint32),
+                *(self.panels, self.longest, self.order, self.places, excluded),
+                *(queries, indptr, seen, part.start, part.stop, found, scores),
+                np.zeros((len(excluded), block), np.uint32),
                 np.empty((3, _BLOCK), np.float32),
             )
 
@@ -99,8 +99,8 @@ class Candidates:
         return found, scores
 
 
-def _bits(barred: Mask) -> np.ndarray:
-    whole = np.concatenate([barred, np.ones(-len(barred) % TILE_WIDTH, bool)])
+def _bits(excluded: Mask) -> np.ndarray:
+    whole = np.concatenate([excluded, np.ones(-len(excluded) % TILE_WIDTH, bool)])
     packed = np.packbits(whole, bitorder="little")
     return packed.view(f"<u{TILE_WIDTH // 8}").astype(np.uint32)
 
@@ -120,9 +120,9 @@ def _select(
     longest: Floats,
     order: Indices,
     places: Indices,
-    barred: np.ndarray,
+    excluded: np.ndarray,
     queries: Floats,
-    starts: Offsets,
+    indptr: Offsets,
     seen: Indices,
     first: int,
     stop: int,
@@ -137,7 +137,7 @@ def _select(
         size = min(_BLOCK, stop - base)
         for slot in range(size):
             query = base + slot
-            for cell in range(starts[query], starts[query + 1]):
+            for cell in range(indptr[query], indptr[query + 1]):
                 place = np.uint32(places[seen[cell]])
                 hidden[place // TILE_WIDTH, slot] |= 1 << (place % TILE_WIDTH)
             for position in range(found.shape[1]):
@@ -145,10 +145,10 @@ def _select(
             scratch[_LENGTH, slot] = np.sqrt(dot(queries, query, queries, query, queries.shape[1]))
             scratch[_FLOOR, slot] = -np.inf
         for panel in range(len(longest)):
-            if barred[panel] == everything:
+            if excluded[panel] == everything:
                 continue
             slot, active = 0, False
-            where = panels, panel, depth, order, barred[panel], hidden, queries, base
+            where = panels, panel, depth, order, excluded[panel], hidden, queries, base
             while slot < size:
                 height = TILE_HEIGHT if slot + TILE_HEIGHT <= size else 1
                 hopeful = False
@@ -163,7 +163,7 @@ def _select(
                 break
         for slot in range(size):
             query = base + slot
-            for cell in range(starts[query], starts[query + 1]):
+            for cell in range(indptr[query], indptr[query + 1]):
                 hidden[np.uint32(places[seen[cell]]) // TILE_WIDTH, slot] = 0
             for end in range(found.shape[1] - 1, 0, -1):  # heapsort: the worst goes last
                 item, score = found[query, end], scores[query, end]
@@ -177,7 +177,7 @@ def _offer(
     panel: int,
     depth: int,
     order: Indices,
-    barred: int,
+    excluded: int,
     hidden: np.ndarray,
     queries: Floats,
     base: int,
@@ -193,7 +193,7 @@ def _offer(
         tile = add_outer(queries, (base + slot, k), 0, lanes, tile)
     for h in range(len(tile)):
         own = np.uint64(slot + h)
-        hits = reaching(tile[h], scratch[_FLOOR, own]) & ~np.int64(barred | hidden[panel, own])
+        hits = reaching(tile[h], scratch[_FLOOR, own]) & ~np.int64(excluded | hidden[panel, own])
         if hits:
             store(scratch, (_SCORES, 0), tile[h])
             query = base + slot + h

@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Floats, Indices
-from penchant.model.contents import Contents
+from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
 if TYPE_CHECKING:
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def list_frames(
-    contents: Contents, batches: Iterable[tuple[Indices, Floats]], rows: Indices, asked: Any
+    state: ModelState, batches: Iterable[tuple[Indices, Floats]], rows: Indices, asked: Any
 ) -> Iterator["pl.DataFrame"]:
     """A frame for each batch of the lists of `rows`. An unknown user keeps the id `asked` by."""
     import polars as pl
 
-    users, items = contents.vocabularies[USERS], contents.vocabularies[ITEMS]
+    users, items = state.vocabularies[USERS], state.vocabularies[ITEMS]
     if rows.min(initial=0) < 0:
         strangers, places = Vocabulary.encode(asked)
         users, ours, theirs = users.union(strangers)

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from penchant.data.options import check_choice
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, UnknownIdError
 from penchant.kernels.arrays import Indices
+from penchant.limits import check_choice
 
 Unknown: TypeAlias = Literal["warn", "error", "ignore"]
 

@@ -8,19 +8,19 @@ import numpy as np
 
 from penchant import limits
 from penchant.data.ids import Id
-from penchant.data.output import PathLike
-from penchant.data.reading import read
 from penchant.errors import SettingError
+from penchant.io.output import PathLike
+from penchant.io.reading import read
 from penchant.kernels import threads
 from penchant.kernels.arrays import Indices
 from penchant.limits import real, whole
-from penchant.model import storage, updating
-from penchant.model.description import Description
+from penchant.model import storage, update
+from penchant.model.attributes import ModelAttributes
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists
 from penchant.model.lookup import Lookup, Unknown, is_one_id
-from penchant.model.predicting import Predictor
-from penchant.model.requests import barred_items, check_values, pairs_of, visitor_row
+from penchant.model.predictor import Predictor
+from penchant.model.requests import check_values, excluded_items, pairs_of, visitor_row
 from penchant.solvers.problem import ITEMS, USERS
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class ScoredUser(NamedTuple):
     score: float
 
 
-class Model(Description):
+class Model(ModelAttributes):
     """A fitted model. It is immutable, and safe to call from many threads at once.
 
     Wherever a method takes `unknown`, an id that the model has not seen gets the best fallback and
@@ -58,8 +58,8 @@ class Model(Description):
         self, users: Any, items: Any, *, history: Any = None, unknown: Unknown = "warn"
     ) -> Any:
         """The predicted rating: a float for two ids, and an array if either is a sequence."""
-        predictor, lookup = self._predictor, Lookup(self._contents.vocabularies, unknown)
-        pairs = pairs_of(self._contents, users, items, history, lookup)
+        predictor, lookup = self._predictor, Lookup(self._state.vocabularies, unknown)
+        pairs = pairs_of(self._state, users, items, history, lookup)
         lookup.report(_PREDICTED)
         values = predictor.predict(pairs)
         return values.item() if is_one_id(users) and is_one_id(items) else values
@@ -74,9 +74,9 @@ class Model(Description):
         unknown: Unknown = "warn",
     ) -> tuple[Any, Any]:
         """The `(low, high)` between which this share of such ratings fall, shaped as `predict`."""
-        predictor, lookup = self._predictor, Lookup(self._contents.vocabularies, unknown)
+        predictor, lookup = self._predictor, Lookup(self._state.vocabularies, unknown)
         level = real("level", level, 1e-6, 1 - 1e-6)
-        pairs = pairs_of(self._contents, users, items, history, lookup)
+        pairs = pairs_of(self._state, users, items, history, lookup)
         lookup.report(_PREDICTED)
         low, high = predictor.interval(pairs, level)
         return (low.item(), high.item()) if is_one_id(users) and is_one_id(items) else (low, high)
@@ -96,15 +96,15 @@ class Model(Description):
         They come from `only`, if given, and never from `exclude`. Scores order one list, and are
         not ratings. With neither a user nor a history, it lists what is popular and well liked.
         """
-        contents, n = self._contents, whole("n", n, 1, limits.LIST_LENGTH)
-        lookup = Lookup(contents.vocabularies, unknown)
-        barred = barred_items(contents, only, exclude, lookup)
+        state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
+        lookup = Lookup(state.vocabularies, unknown)
+        excluded = excluded_items(state, only, exclude, lookup)
         known = -1 if user is None or history is not None else lookup.one(USERS, user)
         if known >= 0:
-            found, scores = self._lists.for_user(known, n, barred)
+            found, scores = self._lists.for_user(known, n, excluded)
         else:
-            row = visitor_row(contents, None if history is None else user, history, lookup)
-            found, scores = self._lists.for_visitor(row, n, barred)
+            row = visitor_row(state, None if history is None else user, history, lookup)
+            found, scores = self._lists.for_visitor(row, n, excluded)
         lookup.report(_LISTED)
         return self._scored(ScoredItem, ITEMS, found, scores)
 
@@ -137,14 +137,14 @@ class Model(Description):
         unknown: Unknown = "warn",
     ) -> Iterator["pl.DataFrame"]:
         """`recommend_all` in frames of bounded size, for results too large to hold at once."""
-        contents, n = self._contents, whole("n", n, 1, limits.LIST_LENGTH)
-        lookup = Lookup(contents.vocabularies, unknown)
-        barred = barred_items(contents, only, exclude, lookup)
+        state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
+        lookup = Lookup(state.vocabularies, unknown)
+        excluded = excluded_items(state, only, exclude, lookup)
         if users is not None and not hasattr(users, "__array__"):
             users = [users] if is_one_id(users) else list(users)
         rows = np.arange(len(self.users), dtype="i") if users is None else lookup.many(USERS, users)
         lookup.report(_LISTED)
-        return list_frames(contents, self._lists.for_users(rows, n, barred), rows, users)
+        return list_frames(state, self._lists.for_users(rows, n, excluded), rows, users)
 
     def similar_items(self, item: Any, n: int = 10) -> list[ScoredItem]:
         """The items most like this one. The score is a cosine, lowered for a barely rated item."""
@@ -161,15 +161,15 @@ class Model(Description):
 
         A score is a share of all that speaks for the item, so all the shares add up to 1.
         """
-        contents, n = self._contents, whole("n", n, 1, limits.LIST_LENGTH)
+        state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         if history is None:
-            contents.histories("Give this user's: history={item: value}.")
-        strict = Lookup(contents.vocabularies, "error")
+            state.histories("Give this user's: history={item: value}.")
+        strict = Lookup(state.vocabularies, "error")
         column = strict.one(ITEMS, item)
         known = strict.one(USERS, user) if history is None else -1
         strict.report("")
-        lookup = Lookup(contents.vocabularies, "warn")
-        row = visitor_row(contents, user, history, lookup)
+        lookup = Lookup(state.vocabularies, "warn")
+        row = visitor_row(state, user, history, lookup)
         lookup.report("The rest of the history is used.")
         found, shares = self._lists.reasons(row, known, column)
         return self._scored(ScoredItem, ITEMS, found[:n], shares[:n])
@@ -184,40 +184,40 @@ class Model(Description):
         """
         if data is None and remove_users is None and remove_items is None:
             raise SettingError("There is nothing to update: give new rows, or ids to remove.")
-        contents = self._contents
+        state = self._state
         with threads.using(None):
             if data is not None:
                 batch = read(data, kind=self.kind)
-                check_values(contents, batch.by_user.values)
-                contents = updating.with_batch(contents, batch)
+                check_values(state, batch.pairs.data)
+                state = update.with_batch(state, batch)
             if remove_users is not None or remove_items is not None:
-                lookup = Lookup(contents.vocabularies, "warn")
+                lookup = Lookup(state.vocabularies, "warn")
                 users = lookup.many(USERS, () if remove_users is None else remove_users)
                 items = lookup.many(ITEMS, () if remove_items is None else remove_items)
                 lookup.report("An unknown id has nothing to remove.")
-                contents = updating.without(contents, users, items)
-        return type(self)(contents)
+                state = update.without(state, users, items)
+        return type(self)(state)
 
     def save(self, path: PathLike) -> None:
         """Write the model, whole or not at all. The file holds every user's history."""
-        storage.save(self._contents, path)
+        storage.save(self._state, path)
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._contents)
+        return Predictor(self._state)
 
     @cached_property
     def _lists(self) -> Lists:
-        return Lists(self._contents)
+        return Lists(self._state)
 
     def _similar(self, entry: Any, side: int, id: Any, n: int) -> list[Any]:
-        lookup = Lookup(self._contents.vocabularies, "error")
+        lookup = Lookup(self._state.vocabularies, "error")
         row, n = lookup.one(side, id), whole("n", n, 1, limits.LIST_LENGTH)
         lookup.report("")
         return self._scored(entry, side, *self._lists.neighbours(side, row, n))
 
     def _scored(self, entry: Any, side: int, found: Indices, scores: np.ndarray) -> list[Any]:
-        pairs = zip(self._contents.vocabularies[side].labels(found), scores.tolist(), strict=True)
+        pairs = zip(self._state.vocabularies[side].labels(found), scores.tolist(), strict=True)
         return [tuple.__new__(entry, pair) for pair in pairs]  # twice as fast as `entry(*pair)`
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.kernels.arrays import Doubles, Indices, Offsets
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 
 
 class ListQuality(NamedTuple):
@@ -16,7 +16,7 @@ class ListQuality(NamedTuple):
     precision: Doubles
 
 
-def list_quality(found: Indices, relevant: Rows, wanted: Offsets, n: int) -> ListQuality:
+def list_quality(found: Indices, relevant: CSR, wanted: Offsets, n: int) -> ListQuality:
     """Score lists of up to `n` items, padded with -1, against each user's row of relevant items.
 
     `wanted` is each user's number of relevant items, at least 1. It also counts those that the

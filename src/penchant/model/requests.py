@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from penchant.data.history import History, read_history
 from penchant.errors import InputError, SettingError
+from penchant.io.history import History, read_history
 from penchant.kernels.arrays import Mask
-from penchant.kernels.sparse import Rows
-from penchant.model.contents import Contents
+from penchant.kernels.sparse import CSR
 from penchant.model.lookup import Lookup, is_one_id
-from penchant.model.predicting import Pairs
+from penchant.model.predictor import Pairs
+from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
 _FURTHEST = 1e6  # spreads from the mean: a value past this is a mistake, and would overflow
 
 
-def pairs_of(contents: Contents, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
+def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
     """The pairs to predict. One id on either side goes with every id on the other."""
     if history is not None:
         if not is_one_id(users):
             raise SettingError("A history is one person's. Give None or one id as the user.")
-        visitor = visitor_row(contents, users, history, lookup, valued=True)
+        visitor = visitor_row(state, users, history, lookup, valued=True)
         columns = lookup.many(ITEMS, items)
         return Pairs(np.zeros(len(columns), np.int32), columns, visitor)
     if users is None:
@@ -38,15 +38,13 @@ def pairs_of(contents: Contents, users: Any, items: Any, history: Any, lookup: L
 
 
 def visitor_row(
-    contents: Contents, user: Any, history: Any, lookup: Lookup, valued: bool = False
-) -> Rows:
+    state: ModelState, user: Any, history: Any, lookup: Lookup, valued: bool = False
+) -> CSR:
     """A history as one row, on top of what the model holds of the user, if one is named."""
-    items = contents.vocabularies[ITEMS]
+    items = state.vocabularies[ITEMS]
     if not isinstance(history, History):
-        kind: Any = "counts" if contents.adds_counts else "ratings"
-        history = read_history(
-            () if history is None else history, items, contents.titles, kind=kind
-        )
+        kind: Any = "counts" if state.adds_counts else "ratings"
+        history = read_history(() if history is None else history, items, state.titles, kind=kind)
         if history.unmatched or history.ambiguous:
             lookup.note(" ".join(history.report))
     elif history.indices.max(initial=0) >= len(items):
@@ -55,18 +53,18 @@ def visitor_row(
     if values is None:
         if valued and len(history):
             raise InputError("A prediction needs the ratings in the history: give {item: value}.")
-        values = np.full(len(history), _liked_value(contents), np.float32)
-    check_values(contents, values)
-    row = Rows(np.array([0, len(history)]), history.indices, values, len(items))
+        values = np.full(len(history), _liked_value(state), np.float32)
+    check_values(state, values)
+    row = CSR(np.array([0, len(history)]), history.indices, values, len(items))
     known = -1 if user is None else lookup.one(USERS, user)
-    if known < 0 or contents.history is None:
+    if known < 0 or state.history is None:
         return row
-    return contents.history[known : known + 1].merged(row, add=contents.adds_counts)
+    return state.history[known : known + 1].merged(row, add=state.adds_counts)
 
 
-def check_values(contents: Contents, values: np.ndarray) -> None:
+def check_values(state: ModelState, values: np.ndarray) -> None:
     """Refuse new ratings that cannot be on the model's scale."""
-    if (part := contents.rating) is not None and len(values):
+    if (part := state.rating) is not None and len(values):
         for end in float(values.min()), float(values.max()):
             if abs(end - part.offset) > _FURTHEST * part.scale:
                 raise InputError(
@@ -75,21 +73,21 @@ def check_values(contents: Contents, values: np.ndarray) -> None:
                 )
 
 
-def _liked_value(contents: Contents) -> float:
+def _liked_value(state: ModelState) -> float:
     """What an item counts as in a history that gives no values."""
-    if contents.rating is not None:
-        return min(contents.rating.offset + contents.rating.scale, contents.bounds[1])
-    liking = None if contents.ranking is None else contents.ranking.weighing.liking
+    if state.rating is not None:
+        return min(state.rating.offset + state.rating.scale, state.bounds[1])
+    liking = None if state.ranking is None else state.ranking.weighing.liking
     return 1.0 if liking is None else liking[1]
 
 
-def barred_items(contents: Contents, only: Any, exclude: Any, lookup: Lookup) -> Mask | None:
+def excluded_items(state: ModelState, only: Any, exclude: Any, lookup: Lookup) -> Mask | None:
     """The items that no list may hold, or None if any may."""
     if only is None and exclude is None:
         return None
-    barred = np.full(len(contents.vocabularies[ITEMS]) + 1, only is not None)  # -1 is the last
+    excluded = np.full(len(state.vocabularies[ITEMS]) + 1, only is not None)  # -1 is the last
     if only is not None:
-        barred[lookup.many(ITEMS, only)] = False
+        excluded[lookup.many(ITEMS, only)] = False
     if exclude is not None:
-        barred[lookup.many(ITEMS, exclude)] = True
-    return barred[:-1]
+        excluded[lookup.many(ITEMS, exclude)] = True
+    return excluded[:-1]

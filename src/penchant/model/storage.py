@@ -11,19 +11,19 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from penchant import limits
-from penchant.data.output import PathLike, atomic
 from penchant.errors import ModelFileError, PenchantError
+from penchant.io.output import PathLike, atomic
 from penchant.kernels import threads
-from penchant.model import layout
-from penchant.model.contents import Contents
+from penchant.model import serialization
+from penchant.model.state import ModelState
 
 _CHECKSUM_BYTES = 32
 _LARGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
-def save(contents: Contents, path: PathLike) -> None:
+def save(state: ModelState, path: PathLike) -> None:
     """Write a model file, whole or not at all."""
-    description, arrays = layout.flatten(contents)
+    description, arrays = serialization.flatten(state)
     arrays["checksum"] = np.zeros(_CHECKSUM_BYTES, np.uint8)
     with atomic(path) as draft:
         data = safetensors.numpy.save(arrays, {"penchant": json.dumps(description)})
@@ -35,14 +35,14 @@ def save(contents: Contents, path: PathLike) -> None:
             file.write(checksum)
 
 
-def load(path: PathLike) -> Contents:
+def load(path: PathLike) -> ModelState:
     """Read a model file. Nothing in it is run, and nothing is trusted."""
     try:
         with Path(path).expanduser().open("rb") as file:
             description, data = _verified(file, path)
         arrays = safetensors.numpy.load(data)
         del data
-        return layout.rebuild(description, arrays)
+        return serialization.rebuild(description, arrays)
     except (ModelFileError, MemoryError):
         raise
     except OSError as error:
@@ -68,10 +68,10 @@ def _verified(file: BinaryIO, path: PathLike) -> tuple[dict[str, Any], bytes]:
             f"{path} is not a penchant model, or its start is damaged. Give a file written by "
             "`penchant fit` or Model.save."
         ) from None
-    if description["format"] > layout.FORMAT:
+    if description["format"] > serialization.FORMAT:
         raise ModelFileError(
             f"{path} has format {description['format']}, and this penchant reads up to "
-            f"{layout.FORMAT}. Upgrade penchant."
+            f"{serialization.FORMAT}. Upgrade penchant."
         )
     limits.check_memory(f"Loading {path}", 2 * file.seek(0, 2), "Load it on a larger machine.")
     file.seek(0)

@@ -12,8 +12,8 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from penchant.data.output import PathLike
 from penchant.errors import SettingError
+from penchant.io.output import PathLike
 from penchant.limits import whole
 from penchant.server.access import checked_address
 from penchant.server.app import make_app

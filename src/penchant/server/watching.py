@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from penchant.data.output import PathLike
+from penchant.io.output import PathLike
 from penchant.model.model import load
 from penchant.server.answers import Answers
 

@@ -8,7 +8,7 @@ import numpy as np
 from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.dense import cross, multiply
 from penchant.solvers.average import ProductAverage
-from penchant.solvers.factors import Prior, RatingPart, Side, Start
+from penchant.solvers.factors import Prior, RatingFactors, SideFactors, Start
 from penchant.solvers.gibbs import Chain
 from penchant.solvers.pattern import row_features
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem
@@ -49,7 +49,7 @@ def default_sweeps(problem: LocalProblem, rank: int) -> int:
     return int(np.clip(100 * (1e8 / work) ** 0.5, 50, 400))
 
 
-class BayesianTrainer(Trainer[RatingPart]):
+class BayesianTrainer(Trainer[RatingFactors]):
     """Its training error is the noise that the sampler currently believes in."""
 
     patience = math.inf
@@ -101,15 +101,15 @@ class BayesianTrainer(Trainer[RatingPart]):
             self.weight_sums[side] += chain.weight
         return float(self.scale * (users.noise * items.noise / self.precision) ** 0.5)
 
-    def result(self) -> RatingPart:
+    def result(self) -> RatingFactors:
         factors = self.average.factors(self.rank)
         users, items = (self._side(side, factors) for side in (USERS, ITEMS))
-        part = RatingPart((users, items), self.rank, self.offset, self.scale)
+        part = RatingFactors((users, items), self.rank, self.offset, self.scale)
         for side in (USERS, ITEMS):
             part.sides[side].prior.ridge[:] += self._hidden_penalty(part, side)
         return part
 
-    def _side(self, side: int, factors: list[Floats]) -> Side:
+    def _side(self, side: int, factors: list[Floats]) -> SideFactors:
         """One side's averages, with its prior carried into their basis."""
         chain, size = self.chains[side], self.rank + 1
         bias = (self.bias_sums[side] / self.average.size).astype(np.float32)
@@ -125,7 +125,9 @@ class BayesianTrainer(Trainer[RatingPart]):
         variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
         ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), np.zeros(size)])
         weight = (self.weight_sums[side] / self.average.size).astype(np.float32)
-        return Side(factors[side], bias, weight, Prior(mean[:size].astype(float), axes, ridge))
+        return SideFactors(
+            factors[side], bias, weight, Prior(mean[:size].astype(float), axes, ridge)
+        )
 
     def _turn(self, other: Chain, basis: Floats) -> Doubles:
         """Takes rows that go with the other side's current state to rows that go with `basis`."""
@@ -136,14 +138,14 @@ class BayesianTrainer(Trainer[RatingPart]):
         turn[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
         return turn
 
-    def _hidden_penalty(self, part: RatingPart, side: int) -> Doubles:
+    def _hidden_penalty(self, part: RatingFactors, side: int) -> Doubles:
         """The other side's averages hide its doubt, which held these rows back as a penalty does.
 
         This is the penalty, fixed and for each rating, that best explains the pull which the prior
         alone leaves unbalanced. Where counts are too alike to tell the two apart, it is fixed.
         """
         cells = self.chains[side].problem.rows(side)
-        rows = np.arange(0, len(cells), 1 + len(cells.values) // _CALIBRATING_RATINGS)
+        rows = np.arange(0, len(cells), 1 + len(cells.data) // _CALIBRATING_RATINGS)
         place, pull = part.balance(cells.take(rows), side, rows)
         squares, counts = place**2 + 1e-18, cells.counts[rows, None]
         needed = (pull - part.sides[side].prior.ridge[0] * place) * place / squares

@@ -7,7 +7,7 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.coordinate import LAST, NEW, OLD, refit_factor
-from penchant.solvers.factors import RatingPart, Start
+from penchant.solvers.factors import RatingFactors, Start
 from penchant.solvers.penalized import PenalizedTrainer
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem
 from penchant.solvers.settings import Settings
@@ -57,17 +57,17 @@ class CoordinateTrainer(PenalizedTrainer):
             self.factors[USERS][:] = 0  # each factor then enters against what the others left
         self.rows = problem.by_user, problem.by_item
         self.residuals = [self._residuals(side) for side in (USERS, ITEMS)]
-        self.chunks = [threads.row_ranges(rows.starts, 30, 300) for rows in self.rows]
+        self.chunks = [threads.row_ranges(rows.indptr, 30, 300) for rows in self.rows]
         self.tables = [np.zeros((size, 4), np.float32) for size in problem.shape]
         self.by_factor = [factors[:, : self.rank].T.copy() for factors in self.factors]
         self.factors = []
 
     def _residuals(self, side: int) -> Floats:
         rows = self.rows[side]
-        residuals = rows.values - np.float32(self.offset)
+        residuals = rows.data - np.float32(self.offset)
         residuals /= np.float32(self.scale)
         if self.start is not None:
-            pairs = rows.row_of_cells(), rows.columns
+            pairs = rows.row_indices(), rows.indices
             residuals -= super().result().scores(pairs[side], pairs[1 - side])
         return residuals
 
@@ -96,8 +96,8 @@ class CoordinateTrainer(PenalizedTrainer):
 
     def _pass(self, side: int, ridge: Doubles, floor: float) -> float:
         cells = (
-            self.rows[side].starts,
-            self.rows[side].columns.view(np.uint32),
+            self.rows[side].indptr,
+            self.rows[side].indices.view(np.uint32),
             self.residuals[side],
         )
         rest = self.tables[side], self.tables[1 - side], ridge, floor
@@ -105,5 +105,5 @@ class CoordinateTrainer(PenalizedTrainer):
         errors = threads.each(lambda at: refit_factor(*cells, at.start, at.stop, *rest), chunks)
         return sum(errors)
 
-    def result(self) -> RatingPart:
+    def result(self) -> RatingFactors:
         return self.part([align(factors.T) for factors in self.by_factor], self.bias)

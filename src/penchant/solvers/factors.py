@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets, align, aligned
 from penchant.kernels.pairs import score_pairs
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.solvers.moments import Moments
 
 _FONDEST = 1.25  # the highest preference: more would make lists chase the best-rated items
@@ -26,7 +26,7 @@ class Prior(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Side:
+class SideFactors:
     """The users, or the items, of a rating part."""
 
     factors: Floats
@@ -38,10 +38,10 @@ class Side:
 
 
 @dataclass(frozen=True)
-class RatingPart:
+class RatingFactors:
     """Predicts `offset + scale * (user bias + item bias + user factors @ item factors)`."""
 
-    sides: tuple[Side, Side]
+    sides: tuple[SideFactors, SideFactors]
     rank: int
     offset: float
     scale: float
@@ -72,42 +72,42 @@ class RatingPart:
         result += self.offset
         return result
 
-    def residuals(self, cells: Rows, side: int = 0, rows: Offsets | None = None) -> Floats:
+    def residuals(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
         """What is left of each rating, standardized. `cells` holds a side's `rows`, or all."""
-        own = cells.row_of_cells() if rows is None else np.repeat(rows.astype("i"), cells.counts)
-        left = cells.values - np.float32(self.offset)
+        own = cells.row_indices() if rows is None else np.repeat(rows.astype("i"), cells.counts)
+        left = cells.data - np.float32(self.offset)
         left /= np.float32(self.scale)
-        left -= self.scores(cells.columns, own) if side else self.scores(own, cells.columns)
+        left -= self.scores(cells.indices, own) if side else self.scores(own, cells.indices)
         return left
 
-    def balance(self, cells: Rows, side: int, rows: Offsets) -> tuple[Doubles, Doubles]:
+    def balance(self, cells: CSR, side: int, rows: Offsets) -> tuple[Doubles, Doubles]:
         """How far these rows lie from their prior's mean, and how hard their ratings pull them.
 
         Both are along the prior's axes. For a row that is the exact solution, the pull is the
         distance times the penalty.
         """
         own, other, (mean, axes, _) = self.sides[side], self.sides[1 - side], self.sides[side].prior
-        misses = cells.with_values(self.residuals(cells, side, rows) * other.weight[cells.columns])
-        constant = align(np.full((cells.width, 1), float(self.biases)))
+        misses = cells.with_values(self.residuals(cells, side, rows) * other.weight[cells.indices])
+        constant = align(np.full((cells.n_columns, 1), float(self.biases)))
         on_factors, on_bias = (misses.sums(of, weighted=True) for of in (other.factors, constant))
         pull = np.column_stack([on_factors[:, : self.rank], on_bias[:, 0]]) * own.weight[rows, None]
         place = np.column_stack([own.factors[rows, : self.rank], own.bias[rows]])
         return (place - mean) @ axes, pull @ axes
 
-    def newcomers(self, side: int, size: int) -> Side:
+    def newcomers(self, side: int, size: int) -> SideFactors:
         """Rows with no ratings: each is the prior's mean."""
         prior, factors = self.sides[side].prior, aligned(size, self.rank)
         factors[:, : self.rank] = prior.mean[:-1].astype(np.float32)
         bias = np.full(size, prior.mean[-1], np.float32)
-        return Side(factors, bias, np.ones(size, np.float32), prior)
+        return SideFactors(factors, bias, np.ones(size, np.float32), prior)
 
-    def with_side(self, side: int, rows: Side) -> Self:
+    def with_side(self, side: int, rows: SideFactors) -> Self:
         """The same part with other rows on one side."""
         return replace(self, sides=(self.sides[0], rows) if side else (rows, self.sides[1]))
 
 
 @dataclass(frozen=True)
-class Weighing:
+class Confidence:
     """How a value becomes a confidence and a preference."""
 
     confidence: float
@@ -136,14 +136,14 @@ class Weighing:
 
 
 @dataclass(frozen=True)
-class RankingPart:
+class ImplicitFactors:
     """Scores `user factors @ item factors`, plus `rating_weight` of a standardized prediction."""
 
     factors: tuple[Floats, Floats]
     """Aligned."""
     rank: int
     regularization: float
-    weighing: Weighing
+    weighing: Confidence
     rating_weight: float = 0.0
 
 

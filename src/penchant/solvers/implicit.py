@@ -8,7 +8,7 @@ from penchant.kernels.arrays import Doubles, Floats, aligned
 from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.streams import normal_rows
-from penchant.solvers.factors import RankingPart, Weighing
+from penchant.solvers.factors import Confidence, ImplicitFactors
 from penchant.solvers.problem import ITEMS, USERS, Problem
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Trainer
@@ -49,7 +49,7 @@ def eigenbasis(fixed: Floats, rank: int, regularization: float) -> tuple[Floats,
     return diagonal, basis
 
 
-class ImplicitTrainer(Trainer[RankingPart]):
+class ImplicitTrainer(Trainer[ImplicitFactors]):
     """Takes complete settings. Each half-step turns both sides to the fixed side's eigenbasis."""
 
     def __init__(
@@ -63,7 +63,7 @@ class ImplicitTrainer(Trainer[RankingPart]):
         self.settings, self.problem = settings, problem
         self.rank, self.epochs = settings.rank or 0, settings.epochs or 0
         self.regularization = settings.regularization or 0.0
-        self.weighing = Weighing(settings.confidence or 0.0, settings.compression or 0.0, liking)
+        self.weighing = Confidence(settings.confidence or 0.0, settings.compression or 0.0, liking)
         users, items = problem.shape
         noise = normal_rows(items, self.rank, (max(self.regularization, 1) / items) ** 0.5, rng)
         self.factors = aligned(users, self.rank), noise
@@ -79,5 +79,5 @@ class ImplicitTrainer(Trainer[RankingPart]):
             step = ConjugateStep(fixed, diagonal, self.weighing, _STEPS)
             self.problem.solve(side, step, self.factors[side])
 
-    def result(self) -> RankingPart:
-        return RankingPart(self.factors, self.rank, self.regularization, self.weighing)
+    def result(self) -> ImplicitFactors:
+        return ImplicitFactors(self.factors, self.rank, self.regularization, self.weighing)

@@ -16,7 +16,7 @@ import numpy as np
 
 from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.streams import normal_rows
-from penchant.solvers.factors import Prior, RatingPart, Side, Start
+from penchant.solvers.factors import Prior, RatingFactors, SideFactors, Start
 from penchant.solvers.problem import Problem
 from penchant.solvers.training import Trainer
 
@@ -31,7 +31,7 @@ _OPEN_ENDED_EPOCHS = 1000
 _UPDATE_SWEEPS = 3  # with a lower penalty than the default, more than one would chase the noise
 
 
-class PenalizedTrainer(Trainer[RatingPart]):
+class PenalizedTrainer(Trainer[RatingFactors]):
     """Settles the shared settings and holds the parameters, in standardized units."""
 
     default_rank: int
@@ -94,15 +94,15 @@ class PenalizedTrainer(Trainer[RatingPart]):
         """A standardized sum of squared errors, as a root mean in the user's units."""
         return float(self.scale * np.sqrt(np.maximum(squares, 0) / self.problem.moments.size))
 
-    def part(self, factors: list[Floats], biases: list[Floats]) -> RatingPart:
+    def part(self, factors: list[Floats], biases: list[Floats]) -> RatingFactors:
         """A result with these parameters."""
         prior = Prior(np.zeros(self.rank + 1), np.eye(self.rank + 1), self.ridge())
         users, items = (
-            Side(rows, bias, np.ones(len(bias), np.float32), prior)
+            SideFactors(rows, bias, np.ones(len(bias), np.float32), prior)
             for rows, bias in zip(factors, biases, strict=True)
         )
         kind = self.biases, self.nonnegative, self.update_sweeps
-        return RatingPart((users, items), self.rank, self.offset, self.scale, *kind)
+        return RatingFactors((users, items), self.rank, self.offset, self.scale, *kind)
 
-    def result(self) -> RatingPart:
+    def result(self) -> RatingFactors:
         return self.part(self.factors, self.bias)

@@ -8,7 +8,7 @@ import numpy as np
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Offsets
-from penchant.kernels.sparse import Rows
+from penchant.kernels.sparse import CSR
 from penchant.solvers.moments import Moments
 
 USERS, ITEMS = 0, 1
@@ -21,15 +21,15 @@ class HalfStep(Protocol):
     def costs(self) -> tuple[float, float]:
         """The work for one cell and for one row."""
 
-    def __call__(self, rows: Rows, first: int, solution: Floats) -> None:
+    def __call__(self, rows: CSR, first: int, solution: Floats) -> None:
         """Solve `rows`, the first of which is row number `first` of its side."""
 
 
-def map_rows(step: HalfStep, rows: Rows, *blocks: Floats, first: int = 0) -> None:
+def map_rows(step: HalfStep, rows: CSR, *blocks: Floats, first: int = 0) -> None:
     """Run a half-step over all the rows, on threads. Each block has one entry a row."""
     threads.each(
         lambda part: step(rows[part], first + part.start, *(block[part] for block in blocks)),
-        threads.row_ranges(rows.starts, *step.costs),
+        threads.row_ranges(rows.indptr, *step.costs),
     )
 
 
@@ -45,7 +45,7 @@ class Problem(ABC):
         """Run a half-step over one side, writing into the blocks."""
 
     @abstractmethod
-    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+    def sample(self, share: float, rng: np.random.Generator) -> CSR:
         """All the ratings of a random share of the users."""
 
     @property
@@ -67,26 +67,26 @@ class LocalProblem(Problem):
     """Ratings in this process's memory."""
 
     def __init__(
-        self, by_user: Rows, attributes: tuple[Floats | None, Floats | None] = (None, None)
+        self, by_user: CSR, attributes: tuple[Floats | None, Floats | None] = (None, None)
     ) -> None:
         self.by_user = by_user
         self.attributes = attributes
         self.counts = by_user.counts, by_user.column_counts()
-        self.moments = Moments.of(by_user.values)
+        self.moments = Moments.of(by_user.data)
 
     @cached_property
-    def by_item(self) -> Rows:
+    def by_item(self) -> CSR:
         """The ratings, item by item."""
         return self.by_user.transposed()
 
-    def rows(self, side: int) -> Rows:
+    def rows(self, side: int) -> CSR:
         """The ratings, with a row for each member of one side."""
         return self.by_item if side == ITEMS else self.by_user
 
     def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
         map_rows(step, self.rows(side), *blocks)
 
-    def sample(self, share: float, rng: np.random.Generator) -> Rows:
+    def sample(self, share: float, rng: np.random.Generator) -> CSR:
         if share >= 1:
             return self.by_user
         return self.by_user.take(chosen_users(self.counts[USERS], share, rng))

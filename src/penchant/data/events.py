@@ -1,0 +1,206 @@
+"""The event log: one type for training data, a model's history, a visitor and an update batch.
+
+Events are stored by user, then by item, then by time. The repeats of a pair are therefore adjacent,
+and a log in which no pair repeats is itself the matrix of pairs.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import limits
+from penchant.errors import InputError
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
+from penchant.kernels.sparse import CSR, group
+
+Kind: TypeAlias = Literal["ratings", "counts"]
+TimeKind: TypeAlias = Literal["date", "number", "order"]
+"""Dates and numbers are a clock that all users share. An order restarts for each user."""
+
+TICKS = 1_000_000
+"""Times are stored in millionths: of a second since 1970 for dates, or of the number given."""
+
+OPTIONAL_COLUMNS = "times", "weights", "types"
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Every user's events, by dense index. The optional columns are aligned with `cells`."""
+
+    cells: CSR
+    """A row for each user, with a cell for each event: its item and its value."""
+    kind: Kind
+    valued: bool = True
+    """False if the source had no values, so that every value is 1."""
+    times: Offsets | None = None
+    time_kind: TimeKind | None = None
+    weights: Floats | None = None
+    types: NDArray[np.uint8] | None = None
+    """Each event's index in `type_names`."""
+    type_names: tuple[str, ...] = ()
+
+    @classmethod
+    def from_columns(
+        cls,
+        users: Indices,
+        items: Indices,
+        values: Floats,
+        shape: tuple[int, int],
+        kind: Kind,
+        **optional: Any,
+    ) -> Self:
+        """Sort events with indices in range. `optional` holds any of the fields after `kind`."""
+        limits.check_limit("The number of rows", len(values), limits.ROWS)
+        has_columns = any(optional.get(name) is not None for name in OPTIONAL_COLUMNS)
+        data = _positions(len(values)) if has_columns else values
+        by_item = CSR(*group(items, shape[1], users, data), shape[0])
+        del users, items, data  # frees them before the second pass, if the caller kept none
+        if not has_columns:
+            del values
+            return cls(by_item.transposed(), kind, **optional)
+        cells = by_item.transposed()
+        del by_item
+        return cls(cells.with_values(values), kind, **optional)._gathered(cells)._sorted_by_time()
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int], kind: Kind) -> Self:
+        """A log with no events."""
+        return cls(CSR.empty(*shape), kind)
+
+    def __len__(self) -> int:
+        return len(self.cells.indices)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+        return len(self.cells), self.cells.n_columns
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether the times of different users can be compared."""
+        return self.time_kind in ("date", "number")
+
+    @cached_property
+    def superseded(self) -> Mask | None:
+        """Marks each event whose pair has a later event. None if no pair repeats."""
+        items, marks = self.cells.indices, np.zeros(len(self) + 1, np.bool_)
+        np.equal(items[1:], items[:-1], out=marks[1:-1])
+        marks[self.cells.indptr] = False
+        return marks[1:] if marks.any() else None
+
+    @property
+    def pair_count(self) -> int:
+        """The number of distinct pairs."""
+        return len(self) - (
+            0 if self.superseded is None else int(np.count_nonzero(self.superseded))
+        )
+
+    @cached_property
+    def pairs(self) -> CSR:
+        """The matrix of merged pairs: counts are summed, and of ratings the latest is kept."""
+        if self.superseded is None:
+            return self.cells
+        merged = self.cells.where(~self.superseded)
+        if self.kind == "ratings":
+            return merged
+        sums = self.sum_by_pair(self.cells.data)
+        if sums.max() > np.finfo(np.float32).max:
+            raise InputError(f"Counts add up to {sums.max():g}, too large. Scale them down.")
+        return merged.with_values(sums.astype(np.float32))
+
+    def sum_by_pair(self, column: NDArray[Any]) -> NDArray[Any]:
+        """The sum of an aligned column over the events of each pair."""
+        if self.superseded is None:
+            return column
+        firsts = np.flatnonzero(~np.append(False, self.superseded[:-1]))
+        return np.add.reduceat(column, firsts, dtype=np.float64)
+
+    def latest(self) -> Self:
+        """The log with only the last event of each pair."""
+        return self if self.superseded is None else self.where(~self.superseded)
+
+    def chronological(self) -> Offsets:
+        """The positions of the events, user by user and oldest first. Ties are in item order."""
+        if self.times is None:
+            return np.arange(len(self))
+        return np.lexsort((self.times, self.cells.row_indices()))
+
+    def where(self, keep: Mask) -> Self:
+        """The events marked in `keep`, with the same users and items."""
+        columns = {name: column[keep] for name, column in self.columns().items()}
+        return replace(self, cells=self.cells.where(keep), **columns)
+
+    def take(self, users: Indices | Offsets) -> Self:
+        """The events of these users, with a row for each in the given order."""
+        cells = self.cells.take(users)
+        if not self.columns():
+            return replace(self, cells=cells)
+        positions = np.repeat(self.cells.indptr[users] - cells.indptr[:-1], cells.counts)
+        positions += np.arange(len(positions))
+        columns = {name: column[positions] for name, column in self.columns().items()}
+        return replace(self, cells=cells, **columns)
+
+    def __getitem__(self, users: slice) -> Self:
+        """The events of a range of users, sharing this log's memory."""
+        span = slice(self.cells.indptr[users.start], self.cells.indptr[users.stop])
+        columns = {name: column[span] for name, column in self.columns().items()}
+        return replace(self, cells=self.cells[users], **columns)
+
+    def renumbered(self, users: Indices, items: Indices, shape: tuple[int, int]) -> Self:
+        """The log with a new index for each user and item. Those given -1 lose their events."""
+        log = self
+        if min(users.min(initial=0), items.min(initial=0)) < 0:
+            kept = np.repeat(users >= 0, self.cells.counts) & (items >= 0)[self.cells.indices]
+            log = self.where(kept)
+        cells = log.cells
+        unmoved = np.array_equal(items, np.arange(len(items)))
+        indices = cells.indices if unmoved else items[cells.indices]
+        if all(np.all(np.diff(new[new >= 0]) > 0) for new in (users, items)):
+            indptr = np.zeros(shape[0] + 1, np.int64)
+            indptr[users[users >= 0] + 1] = cells.counts[users >= 0]
+            return replace(log, cells=CSR(np.cumsum(indptr), indices, cells.data, shape[1]))
+        order = CSR.from_cells(users[cells.row_indices()], indices, _positions(len(log)), shape)
+        return log._gathered(order)
+
+    def appended(self, batch: Self) -> Self:
+        """This log and a batch with the same shape and columns. The batch is later in a tie."""
+        ours, theirs = self.cells, batch.cells
+        positions = ours.search(theirs.row_indices(), theirs.indices + np.int32(1))[0]
+        indices = np.insert(ours.indices, positions, theirs.indices)
+        data = np.insert(ours.data, positions, theirs.data)
+        columns: dict[str, Any] = {
+            name: np.insert(column, positions, getattr(batch, name))
+            for name, column in self.columns().items()
+        }
+        cells = CSR(ours.indptr + theirs.indptr, indices, data, ours.n_columns)
+        return replace(self, cells=cells, **columns)._sorted_by_time()
+
+    def columns(self) -> dict[str, Any]:
+        """The optional columns that this log has, by field name."""
+        return {name: it for name in OPTIONAL_COLUMNS if (it := getattr(self, name)) is not None}
+
+    def _gathered(self, order: CSR) -> Self:
+        """The events at the positions that `order` holds, in its rows and columns."""
+        positions = order.data.view(np.int32)
+        columns: Any = {name: column.take(positions) for name, column in self.columns().items()}
+        return replace(self, cells=order.with_values(self.cells.data.take(positions)), **columns)
+
+    def _sorted_by_time(self) -> Self:
+        """Put the repeats of each pair in time order, keeping the given order in a tie."""
+        times, superseded = self.times, self.superseded
+        if times is None or superseded is None:
+            return self
+        if not np.any(superseded[:-1] & (times[:-1] > times[1:])):
+            return self
+        follows = np.append(False, superseded[:-1])
+        repeats, order = np.flatnonzero(superseded | follows), _positions(len(self))
+        order[repeats] = order[repeats[np.lexsort((times[repeats], np.cumsum(~follows[repeats])))]]
+        return self._gathered(self.cells.with_values(order))
+
+
+def _positions(count: int) -> Floats:
+    """0, 1, 2, ... as the bits of floats, so that sorting them as values gives the permutation."""
+    return np.arange(count, dtype=np.int32).view(np.float32)

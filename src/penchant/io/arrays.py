@@ -1,0 +1,143 @@
+"""Ratings from NumPy arrays and SciPy matrices. Nothing here imports Polars or SciPy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant import limits
+from penchant.data.events import Events, Kind
+from penchant.data.ratings import Ratings, counted
+from penchant.data.vocabulary import Vocabulary
+from penchant.errors import InputError
+from penchant.io.options import Blank, blank_marks
+from penchant.io.values import infer_kind
+from penchant.kernels.arrays import Mask
+
+
+def as_numbers(data: Any) -> NDArray[Any] | None:
+    """An array of real numbers with NaN for blanks, or None if data holds anything else."""
+    if np.ma.isMaskedArray(data) and data.dtype.kind in "biuf":
+        return np.where(np.ma.getmaskarray(data), np.nan, np.asarray(data))
+    try:
+        array = np.asarray(data)
+    except ValueError:  # rows of several lengths
+        return None
+    if array.dtype == object and all(
+        cell is None or isinstance(cell, int | float) for cell in array.flat
+    ):
+        return array.astype(np.float64)
+    return array if array.dtype.kind in "biuf" else None
+
+
+def from_columns(
+    ids: Sequence[Any], values: NDArray[Any] | None, kind: Kind | None, blank: Blank
+) -> Ratings:
+    """Ratings from a column of users, one of items, and one of numbers."""
+    (users, rows), (items, columns) = map(Vocabulary.encode, ids)
+    because = "since there are no values" if values is None else None
+    values = np.ones(len(rows), np.float32) if values is None else values
+    if not len(rows) == len(columns) == len(values):
+        raise InputError(
+            f"The columns differ in length: {len(rows):,} users, {len(columns):,} items and "
+            f"{len(values):,} values."
+        )
+    given, keep = len(values), _observed(values, blank)
+    if keep is not None:
+        (users, rows), (items, columns) = in_use(users, rows[keep]), in_use(items, columns[keep])
+        values = values[keep]
+    values, kind, why = infer_kind(values, "The data", kind, because)
+    shape = len(users), len(items)
+    events = Events.from_columns(rows, columns, values, shape, kind, valued=because is None)
+    return Ratings.of(users, items, events, [*skipped(given - len(values)), why])
+
+
+def from_sparse(matrix: Any, kind: Kind | None, blank: Blank) -> Ratings:
+    """Ratings from the stored cells of a SciPy matrix, zeros included."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"A matrix must be 2-D and real; got {matrix.ndim}-D, of {matrix.dtype}.")
+    limits.check_memory("A matrix of this shape", 40 * sum(matrix.shape), "Give its cells as rows.")
+    users, items = map(Vocabulary.range, matrix.shape)
+    cells = matrix.tocoo()
+    rows, columns = (np.require(side, np.int32, ["C", "W"]) for side in (cells.row, cells.col))
+    values = cells.data
+    given, keep = len(values), _observed(values, blank, (rows, columns))
+    if keep is not None:
+        rows, columns, values = rows[keep], columns[keep], values[keep]
+    values, kind, why = infer_kind(values, "The matrix", kind)
+    events = Events.from_columns(rows, columns, values, matrix.shape, kind)
+    return Ratings.of(users, items, events, [*skipped(given - len(values)), why])
+
+
+def from_dense(
+    matrix: NDArray[Any],
+    kind: Kind | None,
+    blank: Blank,
+    labels: tuple[tuple[Vocabulary, NDArray[np.int32]], ...] = (),
+    source: str = "The table",
+    notes: Sequence[str] = (),
+) -> Ratings:
+    """Ratings from a row for each user and a column for each item."""
+    present = ~np.isnan(matrix)
+    if blank is None and present.all() and not matrix.all():
+        raise InputError(
+            f"{source} has zeros and no blank cell, so a zero could be a value or a blank. Say "
+            "which: blank=0 (--blank 0), or blank=float('nan') (--blank nan) if zeros are values."
+        )
+    present &= ~_marked(matrix, blank)
+    rows, columns = (side.astype(np.int32) for side in np.nonzero(present))
+    values = matrix[present]
+    _observed(values, None, (rows, columns))
+    if labels:
+        (users, row_ids), (items, column_ids) = labels
+        rows, columns = row_ids[rows], column_ids[columns]
+    else:
+        users, items = map(Vocabulary.range, matrix.shape)
+    values, kind, why = infer_kind(values, source, kind)
+    layout = f"A wide table, with {counted(present.size - len(values), 'blank cell')}."
+    events = Events.from_columns(rows, columns, values, (len(users), len(items)), kind)
+    return Ratings.of(users, items, events, [*notes, layout, why])
+
+
+def looks_long(matrix: NDArray[Any], blank: Blank) -> bool:
+    """Whether the rows of an array could as well be (user, item, value), perhaps with a time."""
+    timed = matrix.shape[1] == 4 and np.all(matrix[:, 3] > 3e8) and np.all(matrix[:, 2] < 1e6)
+    if matrix.shape[1] != 3 and not timed:
+        return False
+    ids = matrix[:, :2]
+    if not np.all((ids >= 0) & (ids == np.floor(ids))):
+        return False
+    return not _marked(ids, blank).any() or bool(ids.max() > 2 * np.nanmax(matrix[:, 2], initial=0))
+
+
+def in_use(ids: Vocabulary, indices: NDArray[np.int32]) -> tuple[Vocabulary, NDArray[np.int32]]:
+    """A vocabulary without the ids that no row has, and the rows' indices in it."""
+    used, indices = Vocabulary.encode(indices)
+    return (ids if len(used) == len(ids) else ids.take(used.ids)), indices
+
+
+def skipped(count: int) -> list[str]:
+    """A line for the report, if any rows had no value."""
+    return [f"Skipped {counted(count, 'row')} with no value."] * (count > 0)
+
+
+def _marked(values: NDArray[Any], blank: Blank) -> Mask:
+    marks = np.array(blank_marks(blank)[0])
+    return np.isin(values, marks.astype(values.dtype) if values.dtype.kind == "f" else marks)
+
+
+def _observed(
+    values: NDArray[Any], blank: Blank, cells: Sequence[NDArray[Any]] = ()
+) -> Mask | None:
+    """Which values are not blank; None if all. Infinity is an error."""
+    if blank is None and np.isfinite(values).all():
+        return None
+    keep: Mask = ~(np.isnan(values) | _marked(values, blank))
+    if (infinite := np.isinf(values) & keep).any():
+        at = int(infinite.argmax())
+        place = f"row {cells[0][at]}, column {cells[1][at]}" if cells else f"position {at}"
+        raise InputError(
+            f"The value at {place} is {values[at]}. Use a finite number, or NaN for none."
+        )
+    return keep

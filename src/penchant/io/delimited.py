@@ -1,0 +1,279 @@
+"""Text files, read a block at a time so that memory does not grow with the text."""
+
+import io
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from penchant import limits
+from penchant.data.ratings import counted
+from penchant.errors import InputError, LimitError
+from penchant.io import formulas
+from penchant.io.dialect import STAND_IN, Expected, choose_separator, find_frame, sample_lines
+from penchant.io.options import FileOptions
+from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
+from penchant.kernels.ids import has_odd_integer
+
+BLOCK = 1 << 23  # characters
+_FIRST_LINES = 10_000  # enough to judge the columns by
+_AT_ONCE = 2  # blocks
+_NARROW = 20  # columns; a cell takes 16 bytes even where a short row leaves it out
+_SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
+
+
+def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
+    """Pieces of the text, each of whole lines that end in LF."""
+    size = 0
+    remedy = "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
+    try:
+        while text := stream.read(BLOCK if size else BLOCK // 8):  # the first is parsed as text
+            if not size and text.count("\n") < _FIRST_LINES:
+                text += stream.read(BLOCK - len(text))
+            text += stream.readline(limits.LINE_LENGTH + 1)
+            if len(text) - text.rfind("\n", 0, -1) - 2 > limits.LINE_LENGTH:
+                raise LimitError(f"{source} has a line over {limits.LINE_LENGTH:,} characters.")
+            size += len(text)
+            limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
+            if "\0" in text:
+                raise InputError(f"{source} is not {stream.encoding} text. {remedy}")
+            yield text if text.endswith("\n") else text + "\n"
+    except UnicodeError as error:
+        start = getattr(error, "start", 0)
+        near = bytes(getattr(error, "object", b"")[max(0, start - 20) : start + 20])
+        raise InputError(
+            f"{source} is not {stream.encoding} text, near {near!r}. {remedy}"
+        ) from None
+
+
+def read_delimited(
+    texts: Iterator[str], source: str, dialect: Dialect, options: FileOptions, expected: Expected
+) -> Table:
+    """The table in blocks of delimited text."""
+    skip = options.get("skip") or 0
+    text = _after_lines(texts, skip)
+    separator = choose_separator(text, options.get("separator"), expected)
+    frame = find_frame(sample_lines(text, separator), source, options, expected)
+    limits.check_limit(f"The number of columns in {source}", frame.width, limits.COLUMNS)
+    dialect.separator, header = separator, frame.header
+    if header and not expected.verbatim:
+        header = formulas.unescape(pl.Series(header)).to_list()
+    notes = [f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."]
+    notes = notes * (separator != STAND_IN) + frame.notes
+    parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
+    batches = one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
+
+    def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
+        parser.forms = {key: form for key, form in forms.items() if form is not None}
+        return batches
+
+    return Table(source, header, next(batches), rest, "line", dialect, notes)
+
+
+def _after_lines(texts: Iterator[str], count: int) -> str:
+    """What is left of the block in which so many lines end."""
+    for text in texts:
+        *dropped, rest = text.split("\n", min(count, len(text)))
+        count -= len(dropped)
+        if rest:
+            return rest
+    return ""
+
+
+def one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """From the second batch on, prepare the next while the caller works on this one."""
+    yield next(batches)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _with_results(
+    parse: Callable[[str], pl.DataFrame | None], texts: Iterator[str]
+) -> Iterator[tuple[str, pl.DataFrame | None]]:
+    """Each block, and from the second on its result. Polars alone leaves cores idle on a block."""
+    yield next(texts), None
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        coming: deque[tuple[str, Future[pl.DataFrame | None]]] = deque()
+        while True:
+            for text in islice(texts, _AT_ONCE + 1 - len(coming)):
+                coming.append((text, pool.submit(parse, text)))
+            if not coming:
+                return
+            text, result = coming.popleft()
+            yield text, result.result()
+
+
+def is_blank(columns: pl.Expr) -> pl.Expr:
+    """Whether text cells are empty, or only spaces."""
+    return columns.str.strip_chars().fill_null("") == ""
+
+
+class _Parser:
+    """Turns successive blocks into batches of text cells."""
+
+    def __init__(self, source: str, separator: str, width: int, line: int, verbatim: bool) -> None:
+        self._source, self._separator, self._width = source, separator, width
+        self._line, self._verbatim = line, verbatim
+        self._mark = STAND_IN if separator == "::" else separator
+        self._keys = [str(column) for column in range(width)]
+        mark, enclosed = f"\\x{ord(self._mark):02x}", '"(?:[^"]|"")*"'
+        cell = f'(?:{enclosed}|[^"\\n{mark}]*)'
+        self._plain_rows = f"^(?:{cell}(?:{mark}{cell})*\\n)*"
+        self.forms: dict[str, Any] = {}
+        """The columns to parse as numbers, until a block shows that they cannot be."""
+
+    def batches(self, texts: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
+        unfinished, skipped = "", 0
+        for block, batch in _with_results(self._parse_numbers, texts):
+            if batch is not None and self.forms and not unfinished:
+                batch = batch.with_columns(
+                    pl.int_range(self._line, self._line + pl.len()).alias(LINE_NUMBER)
+                )
+                self._line += len(batch)
+            else:
+                self.forms = {}  # a block that needs care will not be the last
+                text, unfinished = self._with_plain_quotes(self._with_one_mark(unfinished + block))
+                rows = self._parse(text)
+                batch = self._without_blank_rows(rows, text)
+                skipped += len(rows) - len(batch)
+            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < BLOCK // 8):
+                break
+            yield batch
+        if unfinished:
+            raise self._unclosed(self._line, unfinished)
+        notes += [f"Skipped {counted(skipped, 'empty row')}."] * (skipped > 0)
+
+    def _with_one_mark(self, text: str) -> str:
+        """The text with one character between cells."""
+        if self._separator == "::":
+            return text.replace("::", STAND_IN)
+        if self._separator != " ":
+            return text
+        codes = np.frombuffer(f"\n{text}".encode(), np.uint8).copy()
+        gaps = (codes == ord(" ")) | (codes == ord("\t"))
+        if '"' in text:
+            gaps &= ~np.logical_xor.accumulate(codes == ord('"'))
+        codes[gaps] = ord(" ")
+        needless = gaps[1:] & (gaps[:-1] | (codes[:-1] == ord("\n")))
+        return str(codes[1:][~needless].tobytes(), "utf-8")
+
+    def _with_plain_quotes(self, text: str) -> tuple[str, str]:
+        """The text with quotes as Polars needs them, and any last row that is still in quotes.
+
+        People leave spaces around quoted cells, and inch marks and nicknames in unquoted ones.
+        """
+        if '"' not in text:
+            return text, ""
+        mark = f"\\x{ord(self._mark):02x}"
+        plain = pl.Series([text]).str.extract(self._plain_rows, 0)[0]
+        spaces = "" if self._mark == " " else " *+"
+        odd_cell = re.compile(
+            f'(?<![^\\n{mark}])(?:{spaces}("(?:[^"]++|"")*+(?:"|\\Z)){spaces}(?![^\\n{mark}])'
+            f'|[^"\\n{mark}]*+"[^\\n{mark}]*+)'
+        )
+        pieces, done, row = [plain], len(plain), (1, len(plain), len(plain))
+        for match in odd_cell.finditer(text, done):
+            if (end := text.rfind("\n", done, match.start())) >= 0:
+                row = (len(pieces), done, end + 1)
+            if match.end() == len(text):
+                return "".join([*pieces[: row[0]], text[row[1] : row[2]]]), text[row[2] :]
+            if not match[1] and match[0].lstrip().startswith('"') and match[0].count('"') % 2:
+                raise self._unclosed(self._line + text.count("\n", 0, match.start()), match[0])
+            pieces += [
+                text[done : match.start()],
+                match[1] or '"' + match[0].replace('"', '""') + '"',
+            ]
+            done = match.end()
+        return "".join([*pieces, text[done:]]), ""
+
+    def _parse_numbers(self, block: str) -> pl.DataFrame | None:
+        """A block's rows with `forms`, if it needs none of the care that `_parse` takes."""
+        forms, quotes = self.forms, '"' in block
+        if not forms or self._width > _NARROW or ("'" in block and formulas.any_escaped(block)):
+            return None
+        if quotes and self._separator == "::":
+            return None
+        text = self._with_one_mark(block)
+        if quotes and not pl.Series([text]).str.contains(f"{self._plain_rows}$")[0]:
+            return None
+        content = self._encoded(text, self._keys)
+        floats = {key: form for key, form in forms.items() if form.is_float()}
+        if floats != forms and has_odd_integer(np.frombuffer(content, np.uint8), ord(self._mark)):
+            forms = floats
+        with suppress(pl.exceptions.ComputeError):
+            rows = self._read(content, dict.fromkeys(self._keys, pl.String) | forms)
+            one_line_each = not quotes or text.count("\n") == len(rows)
+            if forms and one_line_each and not any(rows[key].has_nulls() for key in forms):
+                return rows
+        return None
+
+    def _parse(self, text: str) -> pl.DataFrame:
+        if self._width > _NARROW:
+            cells = text.count("\n") * self._width
+            limits.check_memory(f"Reading {self._source}", 32 * cells, "Save it as a long table.")
+        spare = text[: text.find("\n")].count(self._mark) >= self._width
+        try:
+            rows = self._read_text(text, spare)
+        except pl.exceptions.ComputeError:
+            rows = self._read_text(text, spare=True)
+        lines = pl.int_range(self._line, self._line + pl.len())
+        height = text.count("\n") if '"' in text else len(rows)
+        if height > len(rows):
+            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            lines += breaks.cum_sum() - breaks
+        self._line += height
+        rows = rows.with_columns(lines.alias(LINE_NUMBER))
+        if "spare" in rows.columns and len(long := rows.filter(~is_blank(pl.col("spare")))):
+            raise InputError(
+                f"{self._source}, line {long[LINE_NUMBER][0]}: {quoted(long['spare'][0])} lies "
+                f"beyond the table's {counted(self._width, 'column')}. Put quotes around cells "
+                "that hold the separator, or set separator= (--separator) or skip= (--skip)."
+            )
+        cells_as_read = pl.col(self._keys)
+        if self._separator == "::" and '"' in text:
+            cells_as_read = cells_as_read.str.replace_all(STAND_IN, "::", literal=True)
+        if not self._verbatim and "'" in text and formulas.any_escaped(text):
+            cells_as_read = formulas.unescape(cells_as_read)
+        return rows.select(LINE_NUMBER, cells_as_read)
+
+    def _read_text(self, text: str, spare: bool) -> pl.DataFrame:
+        keys = self._keys + ["spare"] * spare
+        return self._read(self._encoded(text, keys), dict.fromkeys(keys, pl.String))
+
+    def _encoded(self, text: str, keys: list[str]) -> bytes:
+        """A first row of our own sets the width, and keeps text from passing for a packed file."""
+        return (self._mark.join(['"0"'] * len(keys)) + "\n" + text).encode()
+
+    def _read(self, content: bytes, schema: dict[str, Any]) -> pl.DataFrame:
+        return pl.read_csv(
+            content,
+            has_header=False,
+            separator=self._mark,
+            schema=schema,
+            truncate_ragged_lines="spare" in schema,
+        )[1:]
+
+    def _without_blank_rows(self, rows: pl.DataFrame, text: str) -> pl.DataFrame:
+        maybe = rows["0"].has_nulls() or " " in text or '"' in text or "\t" in text
+        if not (maybe and rows.select(is_blank(pl.col("0")).any()).item()):
+            return rows
+        keep = ~pl.all_horizontal(is_blank(pl.col(self._keys)))
+        if self._verbatim:
+            marked = pl.Series([self._mark in line for line in text.split("\n")])
+            keep |= marked.gather(rows[LINE_NUMBER] - rows[LINE_NUMBER][0])
+        return rows.filter(keep)
+
+    def _unclosed(self, line: int, text: str) -> InputError:
+        return InputError(
+            f"{self._source}, line {line}: a quote in {quoted(text)} is never closed. Close it, "
+            "and double any quote inside a quoted cell."
+        )

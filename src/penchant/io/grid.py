@@ -1,0 +1,142 @@
+"""A table with blanks to fill, kept so that it can be written back in the form it came in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from penchant.data.ratings import Report, counted
+from penchant.errors import InputError
+from penchant.io.delimited import is_blank
+from penchant.io.dialect import Expected
+from penchant.io.names import names_an_id
+from penchant.io.numbers import Numbers
+from penchant.io.options import Blank, FileOptions
+from penchant.io.output import PathLike
+from penchant.io.sources import open_table
+from penchant.io.table import LINE_NUMBER, Dialect, Table
+from penchant.io.wide import ends_in_totals, read_matrix
+from penchant.io.writing import file_format, write_table
+from penchant.kernels.arrays import Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A table as it was written, and the values of its numeric columns."""
+
+    header: list[str] | None
+    """Repeated and empty names are kept."""
+    cells: pl.DataFrame
+    """With columns named "0", "1", ...; all text if from a text file or a sheet."""
+    numeric: list[int]
+    """The columns to fill: those of numbers, but for labels."""
+    values: Doubles
+    """A column for each of `numeric`, with NaN for blanks."""
+    dialect: Dialect
+    report: Report
+
+
+def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions]) -> Grid:
+    """Read a table whose blanks are to be filled."""
+    with open_table(data, options, Expected(verbatim=True)) as table:
+        numbers, rows = Numbers(table, blank), table.whole()
+        if (
+            table.header is None
+            and options.get("header") is None
+            and _starts_with_names(table, rows, numbers)
+        ):
+            rows = table.promote_header(rows)
+        if rows.is_empty():
+            raise InputError(f"{table.source} has no rows.")
+        numeric = [at for at in range(len(table.names)) if _is_measure(table, rows, at, numbers)]
+        if not numeric:
+            raise table.error("no column holds numbers, so there is nothing to fill.")
+        if table.unit == "line":
+            rows = _without_hollow_rows(rows, labelled=len(numeric) < len(table.names))
+        if ends_in_totals(rows, 0):
+            raise InputError(
+                f"{table.place(rows[LINE_NUMBER][-1], 0)}: a row of totals would distort the "
+                "fills. Remove it, or give it another label if it is data."
+            )
+        values = read_matrix(table, rows, numeric, numbers)
+    size = f"{counted(len(rows), 'row')} and {counted(len(numeric), 'numeric column')}"
+    lines = [f"{size}, with {counted(int(np.isnan(values).sum()), 'blank')}", *table.notes]
+    if others := sorted(set(range(len(table.names))) - set(numeric)):
+        shown = ", ".join(map(table.label, others[:8])) + ", ..." * (len(others) > 8)
+        lines.append(f"Left as labels or text: {shown}.")
+    return Grid(table.header, rows.drop(LINE_NUMBER), numeric, values, table.dialect, Report(lines))
+
+
+def write_grid(
+    grid: Grid, filled: Doubles, target: PathLike | IO[str], *, escape: bool = True
+) -> int:
+    """Write the table with its blanks taken from `filled`, which is shaped like `grid.values`.
+
+    A blank that is NaN there too stays as it was. Gives the number of cells given an apostrophe.
+    """
+    as_text = file_format(target) in ("csv", "tsv")
+    cells = grid.cells.with_columns(_filled_columns(grid, filled, as_text))
+    header = grid.header or False
+    return write_table(
+        [cells], target, escape=escape, header=header, dialect=grid.dialect, verbatim=True
+    )
+
+
+def _filled_columns(grid: Grid, filled: Doubles, as_text: bool) -> Iterator[pl.Series]:
+    for place, at in enumerate(grid.numeric):
+        cells, known = grid.cells[str(at)], grid.values[:, place]
+        blanks = np.isnan(known) & ~np.isnan(filled[:, place])
+        values = pl.Series(cells.name, np.where(blanks, filled[:, place], known), nan_to_null=True)
+        if cells.dtype == pl.String and as_text:
+            fills = values.scatter(
+                np.flatnonzero(blanks), _rounded(filled[blanks, place], known)
+            ).cast(pl.String)
+            fills = fills.str.strip_suffix(".0").str.replace(
+                ".", grid.dialect.decimal or ".", literal=True
+            )
+            yield fills.zip_with(pl.Series(blanks), cells)
+        elif cells.dtype == pl.String or blanks.any():
+            yield values.cast(pl.Float32) if cells.dtype == pl.Float32 else values
+
+
+def _rounded(fills: Doubles, known: Doubles) -> Doubles:
+    """Fills to a hundred-thousandth of the column's range, without leaving that range."""
+    low, high = np.fmin.reduce(known), np.fmax.reduce(known)
+    spread = float(high) - float(low) or abs(low)
+    if not 1e-200 < spread < 1e200:
+        return fills
+    rounded = np.round(fills, 5 - int(np.floor(np.log10(spread))))
+    return np.where((low <= fills) & (fills <= high), np.clip(rounded, low, high), rounded)
+
+
+def _is_measure(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
+    cells, name = rows[str(column)], table.names[column]
+    if cells.dtype == pl.Boolean or not numbers.is_numeric(cells):
+        return False
+    if table.header is None:
+        return True
+    return not names_an_id(name, strictly=column > 0)
+
+
+def _starts_with_names(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bool:
+    """Whether a first row of numbers names the columns, as years and item numbers do."""
+    if len(rows) < 3 or len(table.names) < 3 or rows["0"].dtype != pl.String:
+        return False
+    values = np.column_stack(
+        [numbers.loosely(cells) for cells in rows.drop(LINE_NUMBER, "0")[:1000, :100]]
+    )
+    first, below = values[0], values[1:]
+    if not np.all(first % 1 == 0) or len(set(first)) < len(first):
+        return False
+    low, high = np.fmin.reduce(below, axis=None), np.fmax.reduce(below, axis=None)
+    apart = (first < low - (high - low)) | (first > high + (high - low))
+    numbered = np.all(np.diff(first) == 1) and (len(first) > 5 or first[0] > 1000)
+    return bool(numbered or apart.mean() > 0.5)
+
+
+def _without_hollow_rows(rows: pl.DataFrame, labelled: bool) -> pl.DataFrame:
+    """A row of bare separators is padding, unless rows have no labels and so go by position."""
+    filled = rows.select(~pl.all_horizontal(is_blank(pl.exclude(LINE_NUMBER)))).to_series()
+    return rows.filter(filled) if labelled else rows

@@ -1,0 +1,158 @@
+"""What a model shows of itself: its ids, factors and settings, as read-only values."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant.data.events import Kind
+from penchant.data.ratings import counted
+from penchant.io.history import History, read_history
+from penchant.kernels.arrays import Floats, Mask
+from penchant.model.state import ModelState
+from penchant.solvers.problem import ITEMS, USERS
+from penchant.solvers.settings import Settings
+from penchant.solvers.training import Epoch
+
+
+class ModelAttributes:
+    """The attributes of a `Model`.
+
+    `offset + user_bias[u] + item_bias[i] + user_factors[u] @ item_factors[i]`, clipped to
+    `bounds`, is the prediction. A model that only ranks shows its ranking factors and zero biases.
+    """
+
+    _state: ModelState
+
+    def __init__(self, state: ModelState) -> None:
+        vars(self)["_state"] = state
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Model is immutable. `update` gives a new one.")
+
+    def __reduce__(self) -> tuple[type, tuple[ModelState]]:
+        return type(self), (self._state,)
+
+    def __repr__(self) -> str:
+        sizes = counted(len(self.users), "user"), counted(len(self.items), "item")
+        return f"<Model of {sizes[0]} and {sizes[1]}: {' + '.join(map(repr, self.settings))}>"
+
+    @property
+    def users(self) -> NDArray[Any]:
+        """The users' ids, sorted."""
+        return self._state.vocabularies[USERS].ids
+
+    @property
+    def items(self) -> NDArray[Any]:
+        """The items' ids, sorted."""
+        return self._state.vocabularies[ITEMS].ids
+
+    @cached_property
+    def user_factors(self) -> Floats:
+        """A row for each of `users`."""
+        return self._factors(USERS)
+
+    @cached_property
+    def item_factors(self) -> Floats:
+        """A row for each of `items`."""
+        return self._factors(ITEMS)
+
+    @cached_property
+    def user_bias(self) -> Floats:
+        """A number for each of `users`."""
+        return self._bias(USERS)
+
+    @cached_property
+    def item_bias(self) -> Floats:
+        """A number for each of `items`."""
+        return self._bias(ITEMS)
+
+    @property
+    def offset(self) -> float:
+        """The mean rating, or zero without biases."""
+        return 0.0 if self._state.rating is None else self._state.rating.offset
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest prediction. An open end is infinite."""
+        return self._state.bounds
+
+    @property
+    def curve(self) -> tuple[Epoch, ...]:
+        """The seconds, training RMSE and validation RMSE at each epoch of the first solver."""
+        return self._state.curve
+
+    @property
+    def settings(self) -> tuple[Settings, ...]:
+        """The solvers that made the model, with every setting that they derived filled in."""
+        return self._state.settings
+
+    @property
+    def kind(self) -> Kind:
+        """Whether the model holds "ratings" or "counts"."""
+        return "counts" if self._state.adds_counts else "ratings"
+
+    @property
+    def predicts(self) -> bool:
+        """Whether `predict` and `interval` work, as well as the lists."""
+        return self._state.rating is not None
+
+    @property
+    def observations(self) -> int:
+        """The number of ratings or counts that the model has learned from and still holds."""
+        return int(self._state.counts[USERS].sum())
+
+    @cached_property
+    def titles(self) -> NDArray[np.object_] | None:
+        """A title or None for each of `items`, if the item attributes had a title column."""
+        return None if self._state.titles is None else _read_only(self._state.titles.view())
+
+    def titles_of(self, items: Any) -> list[str | None]:
+        """The title of each item, or None for one that has none or is unknown."""
+        found, titles = self._state.vocabularies[ITEMS].find(items), self._state.titles
+        if titles is None:
+            return [None] * len(found)
+        return list(np.where(found >= 0, titles[found], None))  # type: ignore[call-overload]
+
+    def knows_users(self, users: Any) -> Mask:
+        """Whether each of these ids is one of `users`."""
+        return self._state.vocabularies[USERS].find(users) >= 0
+
+    def knows_items(self, items: Any) -> Mask:
+        """Whether each of these ids is one of `items`."""
+        return self._state.vocabularies[ITEMS].find(items) >= 0
+
+    def read_history(self, data: Any, **options: Any) -> History:
+        """Match one person's ratings against the items, by id or by title and year.
+
+        `data` is `{item: value}`, a list of items, or a file or frame that takes `read`'s options.
+        The result has a `report`, and can be given as any method's `history`.
+        """
+        items, titles = self._state.vocabularies[ITEMS], self._state.titles
+        return read_history(data, items, titles, kind=self.kind, **options)
+
+    def _factors(self, side: int) -> Floats:
+        rating, ranking = self._state.rating, self._state.ranking
+        if rating is None and ranking is not None:
+            return _read_only(ranking.factors[side][:, : ranking.rank])
+        rating = self._state.rating_part()
+        return _read_only(
+            rating.sides[side].factors[:, : rating.rank] * np.float32(rating.scale**0.5)
+        )
+
+    def _bias(self, side: int) -> Floats:
+        rating = self._state.rating
+        if rating is None:
+            return _read_only(np.zeros(len(self._state.vocabularies[side]), np.float32))
+        return _read_only(rating.sides[side].bias * np.float32(rating.scale))
+
+
+def state_of(model: ModelAttributes) -> ModelState:
+    """What a model holds, by dense index: for penchant's own workflows."""
+    return model._state
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,128 @@
+"""Solving rows of one side against the other side as it stands, with no refit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from penchant.kernels import threads
+from penchant.kernels.arrays import Doubles, Floats, Offsets, align, aligned
+from penchant.kernels.conjugate import ConjugateStep
+from penchant.kernels.dense import multiply
+from penchant.kernels.direct import DirectStep
+from penchant.kernels.sparse import CSR
+from penchant.solvers.factors import ImplicitFactors, RatingFactors, SideFactors
+from penchant.solvers.implicit import eigenbasis
+from penchant.solvers.problem import map_rows
+
+_LEAST_RIDGE = np.array([[1e-3], [0]])  # with less, an anchor would be too far away for float32
+_PROJECTIONS = 40
+_STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cells
+
+
+class RatingFoldIn:
+    """Solves rows `x = (factors, bias)` of one side of a rating part."""
+
+    @threads.using(None)
+    def __init__(self, part: RatingFactors, side: int) -> None:
+        self.part, self.side = part, side
+        prior, other = part.sides[side].prior, part.sides[1 - side]
+        self.prior = prior._replace(ridge=np.maximum(prior.ridge, _LEAST_RIDGE))
+        self.design = multiply(other.factors, self.prior.axes[:-1])
+        """The other side's rows `(factors, 1)`, along the prior's axes."""
+        if part.biases:
+            self.design[:, : part.rank + 1] += self.prior.axes[-1].astype(np.float32)
+        shifts = other.bias + np.float32(part.offset / part.scale)
+        self.step = DirectStep.of(
+            self.design, shifts, other.weight, 1 / part.scale, self.prior.ridge
+        )
+
+    def penalties(self, counts: Offsets) -> Doubles:
+        """The penalty along each axis, for rows with these numbers of ratings."""
+        return np.asarray(self.prior.ridge[0] + counts[:, None] * self.prior.ridge[1])
+
+    def anchors(self, rows: Offsets, cells: CSR, counts: Offsets) -> Doubles:
+        """The prior means for which these rows, as they are, best fit their ratings in `cells`.
+
+        As the rows grow to `counts` ratings, the penalty that this adds still pulls towards the
+        prior's own mean.
+        """
+        place, pull = self.part.balance(cells, self.side, rows)
+        shift = (self.penalties(cells.counts) * place - pull) / self.penalties(counts)
+        return np.asarray(self.prior.mean + shift @ self.prior.axes.T)
+
+    def solve(
+        self, rows: CSR, means: Doubles | None = None, weight: Floats | None = None
+    ) -> SideFactors:
+        """The best rows for these ratings. `means` take the place of the prior's mean."""
+        rank, axes = self.part.rank, self.prior.axes
+        if means is None:
+            means = np.broadcast_to(self.prior.mean, (len(rows), rank + 1))
+        if weight is None:
+            weight = np.ones(len(rows), np.float32)
+        if self.part.nonnegative:
+            solution = self._solve_nonnegative(rows, means @ axes, weight)
+        else:
+            solution = self._solve(self.step, rows, means @ axes, weight) @ axes.T
+        return SideFactors(
+            align(solution[:, :rank]), solution[:, rank].astype(np.float32), weight, self.prior
+        )
+
+    def _solve(self, step: DirectStep, rows: CSR, means: Doubles, weight: Floats) -> Floats:
+        solution, errors = align(means), np.empty(len(rows), np.float32)
+        map_rows(step, rows, solution, errors, np.sqrt(weight))
+        return solution[:, : self.part.rank + 1]
+
+    def _solve_nonnegative(self, rows: CSR, means: Doubles, weight: Floats) -> Doubles:
+        """ADMM: an added penalty pulls the solution towards its own projection."""
+        axes, size = self.prior.axes, self.part.rank + 1
+        pull = np.zeros((2, size))
+        pull[1] = np.mean(self.design[:, :size] ** 2) + 1e-6
+        ridge = self.step.ridge.copy()
+        ridge[:, :size] += pull
+        step, own = replace(self.step, ridge=ridge), self.penalties(rows.counts)
+        added = rows.counts[:, None] * pull[1]
+        floor = np.append(np.zeros(size - 1), -np.inf)
+        allowed, debt = np.maximum(means @ axes.T, floor), np.zeros(means.shape)
+        for _ in range(_PROJECTIONS):
+            centre = (own * means + added * ((allowed - debt) @ axes)) / (own + added)
+            debt += self._solve(step, rows, centre, weight) @ axes.T
+            allowed = np.maximum(debt, floor)
+            debt -= allowed
+        return np.asarray(allowed)
+
+    def contributions(self, row: CSR, weight: float, column: int) -> Doubles:
+        """What each rating of one row adds to its factors' product with a column's."""
+        size, axes = self.part.rank + 1, self.prior.axes
+        design = self.design[row.indices, :size].astype(np.float64)
+        shifts, roots = self.step.shifts[row.indices].T
+        weights = weight * roots**2
+        misses = row.data / self.part.scale - shifts - design @ (self.prior.mean @ axes)
+        system = (design.T * weights) @ design + np.diag(self.penalties(row.counts)[0])
+        target = self.design[column, :size] - self.part.biases * axes[-1]
+        return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * misses)
+
+
+class ImplicitFoldIn:
+    """Solves rows of one side of a ranking part."""
+
+    @threads.using(None)
+    def __init__(self, part: ImplicitFactors, side: int) -> None:
+        fixed, self.part = part.factors[1 - side], part
+        diagonal, basis = eigenbasis(fixed, part.rank, part.regularization)
+        self.step = ConjugateStep(multiply(fixed, basis), diagonal, part.weighing, _STEPS)
+        self.basis = align(basis)
+
+    def solve(self, rows: CSR, start: Floats | None = None, steps: int = _STEPS) -> Floats:
+        """The best rows for these observations, aligned."""
+        rank = self.part.rank
+        solution = aligned(len(rows), rank) if start is None else multiply(start, self.basis)
+        map_rows(replace(self.step, steps=steps), rows, solution)
+        return align(solution @ self.basis.T)
+
+    def contributions(self, row: CSR, column: int) -> Doubles:
+        """What each observation of one row adds to its score for a column."""
+        fixed = self.step.fixed[row.indices].astype(np.float64)
+        extra, pulls = self.part.weighing(row.data)
+        system = (fixed.T * extra) @ fixed + np.diag(self.step.diagonal)
+        reach = np.linalg.solve(system, self.step.fixed[column])
+        return np.asarray(fixed @ reach * pulls)
