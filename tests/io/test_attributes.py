@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from penchant.errors import InputError
-from penchant.io.attributes import FEATURES, read_attributes
+from penchant.io.attributes import MAX_FEATURES, read_attributes
 
 FILMS = """movieId,title,genres,budget,released,studio
 4,Dune (2021),Drama|Space,,2021-10-22,a
@@ -48,7 +48,7 @@ def test_an_outlier_does_not_flatten_the_other_values():
 def test_features_are_bounded_in_number():
     tags = [f"t{at % 300}|u{at % 7}" for at in range(3000)]
     found = features({"item": range(3000), "tags": tags})
-    assert len(found) == FEATURES
+    assert len(found) == MAX_FEATURES
     assert "tags=u6" in found
 
 
@@ -57,7 +57,7 @@ def test_a_repeated_id_must_agree_with_itself(saved):
         read_attributes(saved(FILMS + "1,Aliens\n"), "item")
 
 
-def test_a_stray_word_among_numbers_is_an_error():
+def test_a_word_among_numbers_is_an_error():
     table = {"item": range(8), "age": [*map(str, range(7)), "old"]}
     with pytest.raises(InputError, match=r"row 8.*'old'"):
         features(table)

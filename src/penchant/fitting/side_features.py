@@ -1,4 +1,4 @@
-"""Joining attribute tables to a fit: features for rated rows, and real rows for unrated ones."""
+"""Side features in a fit, and cold-start factors by ridge regression on those features."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -33,7 +33,7 @@ def read_tables(users: Any, items: Any) -> Tables:
 
 
 def features_of(table: "Attributes | None", ids: Vocabulary, noun: str) -> Floats | None:
-    """A row of features for each id: zeros, which are the mean, for one not in the table."""
+    """A row of centred features for each id. An id missing from the table gets zeros."""
     if table is None:
         return None
     rows = table.ids.find(ids.ids)
@@ -85,15 +85,15 @@ def _regress_unrated(state: ModelState, side: int, table: "Attributes") -> None:
 
 
 def _ridge(features: Floats, targets: Floats, weights: Floats, wanted: Floats) -> Doubles:
-    """Predict at `wanted`, with the penalty that generalized cross-validation prefers."""
+    """Ridge predictions at `wanted`, with the penalty from generalized cross-validation."""
     centre, mean = (np.average(side, axis=0, weights=weights) for side in (features, targets))
     features, targets = features - centre, targets - mean
-    strengths, basis = np.linalg.eigh(cross(features, features, weights))
-    pulls = basis.T @ cross(features, targets, weights)
-    inverse = 1 / (np.maximum(strengths, 0) + _PENALTIES[:, None])
-    explained = (2 * inverse - strengths * inverse**2) @ np.sum(pulls**2, axis=1)
+    eigenvalues, basis = np.linalg.eigh(cross(features, features, weights))
+    moments = basis.T @ cross(features, targets, weights)
+    inverse = 1 / (np.maximum(eigenvalues, 0) + _PENALTIES[:, None])
+    explained = (2 * inverse - eigenvalues * inverse**2) @ np.sum(moments**2, axis=1)
     left = weights @ np.sum(targets**2, axis=1, dtype=np.float64) - explained
-    size = weights.sum() ** 2 / (weights @ weights)  # as many equal weights would be as sure
-    freedom = np.maximum(size - 1 - inverse @ strengths, 1e-9)
+    size = weights.sum() ** 2 / (weights @ weights)  # Kish's effective sample size
+    freedom = np.maximum(size - 1 - inverse @ eigenvalues, 1e-9)
     best = inverse[np.argmin(left / freedom**2)]
-    return np.asarray(mean + (wanted - centre) @ (basis @ (best[:, None] * pulls)))
+    return np.asarray(mean + (wanted - centre) @ (basis @ (best[:, None] * moments)))

@@ -1,4 +1,4 @@
-"""Tables that describe users or items, turned into a bounded number of numeric features."""
+"""Tables that describe users or items, encoded as dense side features."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Doubles, Floats, Indices
 from penchant.limits import check_choice
 
-FEATURES = 128
-_CODES = ("zip", "zipcode", "postcode", "postalcode", "plz")
+MAX_FEATURES = 128
+_POSTCODES = ("zip", "zipcode", "postcode", "postalcode", "plz")
 
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """What is known of some users or items, in the order of `ids`."""
+    """The side features and titles of some users or items, in the order of `ids`."""
 
     ids: Vocabulary
     features: Floats
@@ -48,7 +48,7 @@ class _Feature:
     name: str
     column: int
     support: int
-    """The number of rows that it tells apart from the others."""
+    """The number of rows with a value; for a 0/1 feature, the size of the smaller class."""
     values: Doubles | None = None
     rows: pl.Series | None = None
     """Where a 0/1 feature is 1."""
@@ -87,14 +87,14 @@ def read_attributes(
         named = key if title is None else title
         years = _text(rows[str(named)]).str.extract(YEAR).cast(pl.Float64).to_numpy()
         found += (
-            _measured("year in the title", named, years) if np.isfinite(years).mean() > 0.5 else []
+            _numeric("year in the title", named, years) if np.isfinite(years).mean() > 0.5 else []
         )
         titles = (
             None
             if title is None
             else _text(rows[str(title)]).replace("", None).to_numpy().astype(object)
         )
-    kept = sorted(found, key=lambda feature: -feature.support)[:FEATURES]
+    kept = sorted(found, key=lambda feature: -feature.support)[:MAX_FEATURES]
     lines = [f"{counted(len(kept), 'feature')} of {counted(len(ids), side)}", *table.notes]
     lines.append(table.took({side: key, "title": title}))
     if unused := sorted(set(others) - {feature.column for feature in kept}):
@@ -128,18 +128,18 @@ def _features(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -
     if times.is_dates(cells.drop_nulls()):
         try:
             dates = times.read_dates(cells, name, None)
-        except InputError:  # day or month first: the year holds either way, and is what matters
+        except InputError:  # the order of day and month is ambiguous, so use only the year
             dates = pl.from_epoch(times.read_dates(cells, name, True), "us").dt.year()
-        return _measured(name, column, dates.cast(pl.Float64).to_numpy())
-    found, strays = numbers.survey(cells)
-    is_code = bool(table.names[column]) and (names_an_id(name) or simplified(name) in _CODES)
-    if found > 4 * strays and not is_code:
-        return _measured(name, column, numbers.read(rows, column).astype(np.float64))
-    return list(_tagged(name, column, _text(cells), numbers.blank_words))
+        return _numeric(name, column, dates.cast(pl.Float64).to_numpy())
+    found, words = numbers.survey(cells)
+    is_code = bool(table.names[column]) and (names_an_id(name) or simplified(name) in _POSTCODES)
+    if found > 4 * words and not is_code:
+        return _numeric(name, column, numbers.read(rows, column).astype(np.float64))
+    return list(_one_hot(name, column, _text(cells), numbers.blank_words))
 
 
-def _measured(name: str, column: int, values: Doubles) -> list[_Feature]:
-    """A number, standardized with its outliers drawn in, and whether it is blank."""
+def _numeric(name: str, column: int, values: Doubles) -> list[_Feature]:
+    """A standardized number with its outliers squashed by asinh, and an indicator of blanks."""
     known = np.isfinite(values)
     given, features = values[known], []
     if len(given) and given.min() < given.max():
@@ -151,14 +151,14 @@ def _measured(name: str, column: int, values: Doubles) -> list[_Feature]:
         else:
             deviations = given - np.median(given)
             spread = max(3 * float(np.median(np.abs(deviations[deviations != 0]))), 1e-100)
-            drawn_in = np.clip(np.arcsinh(deviations / spread), -3, 3)
-            scaled[known] = (drawn_in - drawn_in.mean()) / drawn_in.std()
+            squashed = np.clip(np.arcsinh(deviations / spread), -3, 3)
+            scaled[known] = (squashed - squashed.mean()) / squashed.std()
         features.append(_Feature(name, column, int(support), scaled))
     blanks = pl.Series(np.flatnonzero(~known))
     return features + _indicator(f"{name} is blank", column, blanks, len(values))
 
 
-def _tagged(name: str, column: int, cells: pl.Series, blanks: list[str]) -> Iterator[_Feature]:
+def _one_hot(name: str, column: int, cells: pl.Series, blanks: list[str]) -> Iterator[_Feature]:
     """A 0/1 feature for each common category or tag."""
     tags = (
         cells.str.split("|")
@@ -168,15 +168,15 @@ def _tagged(name: str, column: int, cells: pl.Series, blanks: list[str]) -> Iter
     )
     tags = tags.with_columns(pl.col("tag").str.strip_chars().str.normalize().str.to_lowercase())
     groups = tags.filter(~pl.col("tag").is_in(blanks)).group_by("tag").agg(pl.col("row").unique())
-    common = groups.sort(pl.col("row").list.len(), "tag", descending=[True, False]).head(FEATURES)
+    common = groups.sort(-pl.col("row").list.len().cast(pl.Int64), "tag").head(MAX_FEATURES)
     if len(groups) == 2 and common["row"].list.len().sum() == len(tags) == len(cells):
-        common = common.head(1)  # the other says the same
+        common = common.head(1)  # the second category is the complement of the first
     for tag, rows in zip(common["tag"], common["row"], strict=True):
         yield from _indicator(f"{name}={tag}", column, rows, len(cells))
 
 
 def _indicator(name: str, column: int, rows: pl.Series, length: int) -> list[_Feature]:
-    """A 0/1 feature, unless too few rows have it, or lack it, to teach anything."""
+    """A 0/1 feature, or none if too few rows have it or lack it to estimate its effect."""
     support = min(len(rows), length - len(rows))
     enough = max(min(5, max(2, length // 20)), length // 2000)
     return [_Feature(name, column, support, rows=rows)] * (support >= enough)
