@@ -31,21 +31,21 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def _ranking(bench: Bench) -> Row:
-    """Both judge the same factors, so they must agree. Ours includes every metric and baseline."""
+    """Both score the same factors, so they must agree. Ours includes every metric and baseline."""
     train, test, shape = bench.cells("gowalla")
     model = penchant.fit(tuple(train), RANKER, threads=THREADS)
     with threads.using(THREADS):
         ours, result = timed(lambda: penchant.evaluate(model, tuple(test), n=LENGTH).to_dict(), 3)
     seen, held_out = (peers.matrix(cells, shape) for cells in (train, test))
 
-    def judge() -> dict[str, float]:
+    def evaluate_peer() -> dict[str, float]:
         peer = AlternatingLeastSquares(RANKER.rank, num_threads=THREADS)
         peer.user_factors, peer.item_factors = map(
             np.array, (model.user_factors, model.item_factors)
         )
         return ranking_metrics_at_k(peer, seen, held_out, LENGTH, False, THREADS)
 
-    theirs, metrics = peers.serial_blas(judge, 2)
+    theirs, metrics = peers.serial_blas(evaluate_peer, 2)
     notes = f"NDCG@{LENGTH} {result['ndcg']:.4f}", f"implicit, {metrics['ndcg']:.4f}"
     agree = abs(result["ndcg"] - metrics["ndcg"]) < 1e-3
     return speed_row("Ranking evaluation, gowalla, rank 128", ours, theirs, 3, notes, agree)

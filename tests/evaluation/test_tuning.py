@@ -42,7 +42,7 @@ def test_a_ranker_is_tuned_for_the_highest_ndcg(stars):
 
 
 def test_diverging_trials_are_passed_over(train, monkeypatch):
-    monkeypatch.setitem(tuning._REACH, "learning_rate", (0.5, 1000))
+    monkeypatch.setitem(tuning._RANGES, "learning_rate", (0.5, 1000))
     result = penchant.tune(train, penchant.SGD(rank=8), trials=12)
     assert any(trial.score is None for trial in result.trials)
     assert result.score <= result.default_score

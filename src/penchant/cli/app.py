@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import asking, completing, fitting, inspecting, judging, serving
+from penchant.cli import asking, completing, evaluate, fitting, inspecting, serving
 
 app = App(
     name="penchant",
@@ -25,8 +25,8 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     asking.similar,
     asking.explain,
     fitting.update,
-    judging.evaluate,
-    judging.tune,
+    evaluate.evaluate,
+    evaluate.tune,
     completing.complete,
     inspecting.info,
     serving.serve,

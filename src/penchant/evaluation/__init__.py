@@ -1,1 +1,1 @@
-"""Judging models: metrics, baselines, cross-validation and tuning."""
+"""Offline evaluation: metrics, baselines, cross-validation and tuning."""

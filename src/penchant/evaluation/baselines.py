@@ -1,11 +1,11 @@
-"""What a model has to beat: the mean, biases alone, and the most popular items."""
+"""Baselines: the global mean, biases alone, and the most popular items."""
 
 from typing import Any
 
 import numpy as np
 
 from penchant.evaluation.heldout import HeldOut
-from penchant.evaluation.scores import Contender, Measured
+from penchant.evaluation.scores import FoldScores, Method
 from penchant.kernels.arrays import Doubles, Indices, align
 from penchant.kernels.top import InnerProductIndex
 from penchant.solvers.problem import ITEMS, USERS
@@ -14,15 +14,15 @@ _PENALTY = 4  # a bias is halved at this many ratings
 _PASSES = 10
 
 
-def baselines(test: HeldOut) -> list[Measured]:
+def baselines(test: HeldOut) -> list[FoldScores]:
     """Those that apply to these test rows, each made from the model's own training rows."""
     if test.state.history is None:
         return []
-    popular = Contender("most popular", lists=lambda users: _most_popular(test, users))
-    mean = Contender("global mean", lambda: np.full(len(test), _mean(test)))
-    biases = Contender("biases only", lambda: _biases_only(test))
+    popular = Method("most popular", lists=lambda users: _most_popular(test, users))
+    mean = Method("global mean", lambda: np.full(len(test), _mean(test)))
+    biases = Method("biases only", lambda: _biases_only(test))
     chosen = [popular] if test.kind == "counts" else [mean, biases, popular]
-    return [Measured(contender, test) for contender in chosen]
+    return [FoldScores(method, test) for method in chosen]
 
 
 def _mean(test: HeldOut) -> float:
@@ -30,7 +30,7 @@ def _mean(test: HeldOut) -> float:
 
 
 def _biases_only(test: HeldOut) -> Doubles:
-    """The mean plus a user's and an item's bias, by alternating penalized means."""
+    """The mean plus a user's and an item's bias, by alternating ridge regressions."""
     from scipy.sparse import csr_array
 
     history, counts, mean = test.state.histories(), test.state.counts, _mean(test)
@@ -50,7 +50,7 @@ def _biases_only(test: HeldOut) -> Doubles:
 
 
 def _most_popular(test: HeldOut, users: Indices) -> list[Indices]:
-    """The items with the most training rows, but for each user's own."""
+    """The items with the most training rows, except each user's own."""
     counts, seen = test.state.counts[ITEMS], test.state.histories().take(users)
     candidates = InnerProductIndex.pack(counts.astype(np.float32)[:, None])
     queries, n = align(np.ones((len(users), 1))), min(test.n, len(counts))

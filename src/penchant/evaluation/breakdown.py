@@ -1,4 +1,4 @@
-"""An evaluation in more detail than its table, pooled over its folds. Keys are row numbers."""
+"""Metrics by length of history and by interval level, keyed by row of the result."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from penchant.evaluation.results import Evaluation
-from penchant.evaluation.scores import Measured, mean_of, root_of
+from penchant.evaluation.scores import FoldScores, mean_of, root_of
 from penchant.kernels.arrays import Doubles, Indices
 from penchant.solvers.problem import USERS
 
@@ -54,12 +54,12 @@ def coverage_at(result: Evaluation, levels: Sequence[float]) -> dict[int, Double
     return shares
 
 
-def _terms(row: Measured, metric: str) -> tuple[np.ndarray, ...] | None:
-    """What the metric averages, each term's user's training rows, and if it is a user's first."""
+def _terms(row: FoldScores, metric: str) -> tuple[np.ndarray, ...] | None:
+    """The metric's terms, the history length of each one's user, and a mask of users' firsts."""
     test = row.test
     if metric == "rmse":
         firsts = np.zeros(len(test), np.bool_)
-        firsts[test.runs] = True
+        firsts[test.starts] = True
         return None if row.errors is None else (row.errors**2, test.training_counts(USERS), firsts)
     if row.quality is None or test.targets is None:
         return None

@@ -15,12 +15,12 @@ from penchant.solvers.problem import ITEMS, USERS
 
 
 class Targets(NamedTuple):
-    """The users whose lists are judged: those with a training row and a relevant test row."""
+    """The users whose lists are scored: those with a training row and a relevant test row."""
 
     users: Indices
     items: CSR
     """Each one's relevant items that the model knows."""
-    wanted: Offsets
+    totals: Offsets
     """Each one's number of relevant items, known or not."""
 
 
@@ -46,7 +46,7 @@ class HeldOut:
         self.all_repeats = self.repeats == len(test)
         keep = slice(None) if self.repeats in (0, len(test)) else ~trained
         self.users, self.items, self.values = users[keep], items[keep], cells.data[keep]
-        self.runs = np.flatnonzero(np.diff(owners[keep], prepend=-1))
+        self.starts = np.flatnonzero(np.diff(owners[keep], prepend=-1))
         """Where each user's rows start."""
 
     def __len__(self) -> int:
@@ -67,11 +67,11 @@ class HeldOut:
         if self._relevant is not None:
             return self._relevant
         history = self.state.history
-        return -np.inf if self.kind == "counts" or history is None else _well_liked(history.data)
+        return -np.inf if self.kind == "counts" or history is None else _threshold(history.data)
 
     @cached_property
     def targets(self) -> Targets | None:
-        """None where no list can be judged."""
+        """None if no list can be scored."""
         if self.state.history is None or self.all_repeats:
             return None
         liked = (self.values >= np.float32(self.relevant)) & (self.training_counts(USERS) > 0)
@@ -84,7 +84,7 @@ class HeldOut:
         return Targets(users, CSR.from_cells(*cells, shape), wanted)
 
     def problem(self) -> str | None:
-        """What the caller must be told of these rows, if anything."""
+        """A warning about these test rows, if they need one."""
         if self.all_repeats:
             return (
                 "The model was trained on every test row, so these are training errors, and say "
@@ -94,7 +94,7 @@ class HeldOut:
             return f"Left out {counted(self.repeats, 'test row')} that the model was trained on."
         if self.state.history is None:
             return (
-                "The model holds no histories, so its lists and intervals are not judged, and test "
+                "The model holds no histories, so its lists and intervals are not scored, and test "
                 "rows that it was trained on cannot be found."
             )
         if self.users.max() < 0 or self.items.max() < 0:
@@ -109,8 +109,8 @@ def _in_history(state: ModelState, users: Indices, items: Indices) -> Mask:
     return state.history.search(np.maximum(users, 0), items)[1] & (users >= 0)
 
 
-def _well_liked(values: Floats) -> float:
-    """The rating at which the top third begins, and above the lowest: 4 of MovieLens's 5 stars."""
+def _threshold(values: Floats) -> float:
+    """The rating at which the top third begins (4 on MovieLens), but never the lowest rating."""
     third, lowest = np.quantile(values, 2 / 3, method="lower"), values.min()
     if third == lowest < values.max():
         third = values[values > lowest].min()

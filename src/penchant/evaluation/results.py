@@ -1,4 +1,4 @@
-"""The result of judging: models beside the baselines, as numbers and as a table."""
+"""An evaluation's result: models beside the baselines, as numbers and as a table."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from penchant.data.ratings import Report, counted
 from penchant.evaluation.heldout import HeldOut
-from penchant.evaluation.scores import METRICS, Averaged, Estimate, Measured, Scores
+from penchant.evaluation.scores import METRICS, Estimate, FoldScores, MeanScores, Scores
 from penchant.limits import check_choice
 from penchant.model.model import Model
 
@@ -26,14 +26,14 @@ class Evaluation(Scores):
         self.rows = tuple(rows)
         """The models, then the baselines."""
         self.level = level
-        """Of the intervals."""
+        """The confidence level of the prediction intervals."""
         self.folds = tuple(folds)
         """The result on each test set: just one, unless this is a cross-validation."""
 
     @classmethod
     def averaged(cls, folds: Sequence["Fold"]) -> "Evaluation":
         """The mean of several folds."""
-        rows = [Averaged(row) for row in zip(*(fold.rows for fold in folds), strict=True)]
+        rows = [MeanScores(row) for row in zip(*(fold.rows for fold in folds), strict=True)]
         return cls(rows, folds[0].level, folds)
 
     def estimate(self, metric: str) -> Estimate | None:
@@ -78,7 +78,7 @@ class Evaluation(Scores):
         if users := sum(len(test.targets.users) for test in tests if test.targets):
             lines.append(f"{counted(users, 'list')} from the whole catalogue. Relevant: {rule}.")
         elif tests[0].problem() is None:
-            lines.append(f"No list is judged: no known user has a relevant test row ({rule}).")
+            lines.append(f"No list is scored: no known user has a relevant test row ({rule}).")
         return Report([*lines, "± is one standard error."])
 
     def label(self, metric: str) -> str:
@@ -123,9 +123,9 @@ class Evaluation(Scores):
 class Fold(Evaluation):
     """The result on one test set, which keeps its models."""
 
-    rows: tuple[Measured, ...]
+    rows: tuple[FoldScores, ...]
 
-    def __init__(self, rows: Sequence[Measured], level: float, models: Sequence[Model]) -> None:
+    def __init__(self, rows: Sequence[FoldScores], level: float, models: Sequence[Model]) -> None:
         super().__init__(rows, level, [self])
         self.test: HeldOut = rows[0].test
         self.models = tuple(models)

@@ -17,7 +17,7 @@ from penchant.solvers.problem import ITEMS
 
 METRICS = "rmse", "mae", "interval_coverage", "ndcg", "recall", "precision", "catalogue_coverage"
 
-_ENTRIES = 1 << 21  # of lists, held at a time
+_BATCH_ENTRIES = 1 << 21  # list entries held in memory at a time
 
 
 class Estimate(NamedTuple):
@@ -27,8 +27,8 @@ class Estimate(NamedTuple):
     standard_error: float | None = None
 
 
-class Contender(NamedTuple):
-    """What a model or a baseline can answer about the test rows."""
+class Method(NamedTuple):
+    """A model or a baseline, as functions that predict the test rows and make lists."""
 
     name: str
     predictions: Callable[[], Doubles] | None = None
@@ -70,7 +70,7 @@ class Scores(ABC):
 
     @property
     def ndcg(self) -> float | None:
-        """How high relevant items stand in a list, from 0 to 1 for the best possible list."""
+        """Normalized discounted cumulative gain: 1 if the relevant items head the list."""
         return self._value("ndcg")
 
     @property
@@ -96,11 +96,11 @@ class Scores(ABC):
         return None if estimate is None else estimate.value
 
 
-class Measured(Scores):
+class FoldScores(Scores):
     """The scores on one test set."""
 
-    def __init__(self, contender: Contender, test: HeldOut, level: float = 0.9) -> None:
-        self.name, self.test, self._contender, self._level = contender.name, test, contender, level
+    def __init__(self, method: Method, test: HeldOut, level: float = 0.9) -> None:
+        self.name, self.test, self._method, self._level = method.name, test, method, level
         self._covered: dict[float, Estimate] = {}
 
     def estimate(self, metric: str) -> Estimate | None:
@@ -118,33 +118,33 @@ class Measured(Scores):
     @cached_property
     def errors(self) -> Doubles | None:
         """Each test row's prediction less its value."""
-        predict = self._contender.predictions
+        predict = self._method.predictions
         return None if predict is None else predict() - self.test.values
 
     def covered(self, level: float) -> Estimate | None:
         """The share of the ratings that lie within their intervals at this level."""
-        if self._contender.intervals is None:
+        if self._method.intervals is None:
             return None
         if level not in self._covered:
             # In the values' own precision, or a rating of 0.1 would lie outside a bound of 0.1.
-            low, high = (end.astype(np.float32) for end in self._contender.intervals(level))
+            low, high = (end.astype(np.float32) for end in self._method.intervals(level))
             inside = (low <= self.test.values) & (self.test.values <= high)
-            self._covered[level] = mean_of(inside.astype(np.float64), self.test.runs)
+            self._covered[level] = mean_of(inside.astype(np.float64), self.test.starts)
         return self._covered[level]
 
     @cached_property
     def quality(self) -> ListQuality | None:
-        """The quality of each judged user's list."""
-        lists, n = self._contender.lists, self.test.n
+        """The quality of each test user's list."""
+        lists, n = self._method.lists, self.test.n
         if lists is None or (targets := self.test.targets) is None:
             return None
         self._listed: Mask = np.zeros(len(self.test.state.counts[ITEMS]), np.bool_)
-        parts, done, step = [], 0, max(1, _ENTRIES // n)
+        parts, done, step = [], 0, max(1, _BATCH_ENTRIES // n)
         with threads.using(None):
             for start in range(0, len(targets.users), step):
                 for found in lists(targets.users[start : start + step]):
                     rows = slice(done, done := done + len(found))
-                    parts.append(list_quality(found, targets.items[rows], targets.wanted[rows], n))
+                    parts.append(list_quality(found, targets.items[rows], targets.totals[rows], n))
                     self._listed[found[found >= 0]] = True
         return ListQuality(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -152,11 +152,11 @@ class Measured(Scores):
     def _accuracy(self) -> dict[str, Estimate]:
         if self.errors is None:
             return {}
-        rmse = root_of(mean_of(self.errors**2, self.test.runs))
-        return {"rmse": rmse, "mae": mean_of(np.abs(self.errors), self.test.runs)}
+        rmse = root_of(mean_of(self.errors**2, self.test.starts))
+        return {"rmse": rmse, "mae": mean_of(np.abs(self.errors), self.test.starts)}
 
 
-class Averaged(Scores):
+class MeanScores(Scores):
     """The mean of the scores on several folds, with the standard error of that mean."""
 
     def __init__(self, folds: Sequence[Scores]) -> None:
@@ -169,16 +169,16 @@ class Averaged(Scores):
         return mean_of(np.array(values)) if values else None
 
 
-def mean_of(values: Doubles, runs: Offsets | None = None) -> Estimate:
-    """A mean and its standard error. Values in one run, a user's, are not taken as independent."""
+def mean_of(values: Doubles, starts: Offsets | None = None) -> Estimate:
+    """A mean and its standard error, clustered by user if `starts` is given."""
     mean = float(values.mean())
-    sums = values - mean if runs is None else np.add.reduceat(values - mean, runs)
+    sums = values - mean if starts is None else np.add.reduceat(values - mean, starts)
     if len(sums) < 2:
         return Estimate(mean)
     return Estimate(mean, math.sqrt(np.sum(sums**2) * len(sums) / (len(sums) - 1)) / len(values))
 
 
 def root_of(square: Estimate) -> Estimate:
-    """The root of a mean square, with its standard error to first order."""
+    """The root of a mean square, with its standard error by the delta method."""
     root = math.sqrt(square.value)
     return Estimate(root, square.standard_error and square.standard_error / (2 * root))

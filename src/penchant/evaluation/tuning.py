@@ -1,4 +1,4 @@
-"""Searching a solver's unset settings with Optuna, on a hold-out of the data."""
+"""Searching a solver's unset settings on a hold-out, by Optuna's TPE (Bergstra et al. 2011)."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from penchant import limits
 from penchant.data.ratings import By, Ratings, counted
 from penchant.errors import DivergenceError, InputError, LimitError, SettingError, needs_extra
 from penchant.evaluation.splits import split
-from penchant.evaluation.workflows import Rules, measure
+from penchant.evaluation.workflows import Options, measure
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.fitting.progress import progress_bar
 from penchant.io.reading import read
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import optuna
 
 # How far the search goes, as multiples of the value that the solver derives from the data.
-_REACH = {
+_RANGES = {
     "epochs": (0.5, 8),
     "regularization": (1 / 8, 4),
     "learning_rate": (1 / 16, 3),
@@ -97,7 +97,7 @@ def tune(
         seconds: When to stop searching. The first trial always ends, and the refit comes after.
         by: How the hold-out is chosen, as in `split`.
         seed: With a budget of trials alone, one seed gives one result.
-        n: The length of the lists that NDCG judges.
+        n: The length of the lists that NDCG scores.
         progress: As in `fit`.
         fit_options: For `fit`, such as `threads` or `item_attributes`.
     """
@@ -105,9 +105,9 @@ def tune(
     if trials is not None or seconds is None:
         trials = whole("trials", _DEFAULT_TRIALS if trials is None else trials, 1, 1_000_000)
     budget = _Budget(trials, None if seconds is None else real("seconds", seconds, 1e-3, 1e9))
-    if all(getattr(solver, name, 0) is not None for name in ("rank", "compression", *_REACH)):
+    if all(getattr(solver, name, 0) is not None for name in ("rank", "compression", *_RANGES)):
         raise SettingError(f"{solver!r} leaves nothing to tune. Leave some of its settings unset.")
-    rules = Rules(n).checked()
+    rules = Options(n).checked()
     metric, sign = ("ndcg", -1) if isinstance(solver, ImplicitALS) else ("rmse", 1)
     with _study(whole("seed", seed, 0, 2**63 - 1)) as study, progress_bar(progress) as report:
         ratings = read(data, kind=kind_for(solver, data))
@@ -118,7 +118,7 @@ def tune(
             model = fit(train, settings, seed=seed, progress=watch, **fit_options)
             found = measure("", model, held_out, train.kind, rules).estimate(metric)
             if found is None:
-                raise InputError(f"{ratings.summary()} are too few to judge lists on a hold-out.")
+                raise InputError(f"{ratings.summary()} are too few to score lists on a hold-out.")
             return Trial(_settings_of(model), found.value)
 
         tried = [attempt(solver, False)]
@@ -129,7 +129,7 @@ def tune(
                 report("Tuning", *budget.progress(len(tried)))
         scored = [(trial.score, at) for at, trial in enumerate(tried) if trial.score is not None]
         for score, at in sorted(scored, key=lambda pair: sign * pair[0]):
-            # A rate that only just held on the hold-out can diverge on all the data.
+            # A learning rate that was barely stable on the hold-out can diverge on all the data.
             with suppress(DivergenceError):
                 best = tried[at].settings
                 model = fit(ratings, best, seed=seed, progress=report or False, **fit_options)
@@ -187,7 +187,7 @@ def _space(solver: Solver, derived: Any, ratings: Ratings) -> dict[str, Any]:
     space: dict[str, Any] = {"octave": IntDistribution(-_RANK_OCTAVES, _RANK_OCTAVES)}
     if solver.rank is not None:
         space = {}
-    for name, (low, high) in _REACH.items():
+    for name, (low, high) in _RANGES.items():
         if getattr(solver, name, 0) is None and (value := getattr(derived, name)):
             space[name] = FloatDistribution(low * value, high * value, log=True)
     if getattr(solver, "compression", 0) is None and np.ptp(ratings.pairs.data):

@@ -17,7 +17,7 @@ from penchant.evaluation import splits
 from penchant.evaluation.baselines import baselines
 from penchant.evaluation.heldout import HeldOut
 from penchant.evaluation.results import Evaluation, Fold
-from penchant.evaluation.scores import Contender, Measured
+from penchant.evaluation.scores import FoldScores, Method
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.io.reading import read
 from penchant.limits import real, whole
@@ -32,15 +32,15 @@ Solvers: TypeAlias = Solver | Sequence[Solver | None] | None
 _WARM_UP_ROWS = 2000
 
 
-class Rules(NamedTuple):
-    """How models are judged."""
+class Options(NamedTuple):
+    """The settings of an evaluation."""
 
     n: int = 10
     relevant: float | None = None
     level: float = 0.9
 
     def checked(self) -> Self:
-        """The same rules, or an error for one that is out of range."""
+        """The same options, or an error for one that is out of range."""
         return type(self)(
             whole("n", self.n, 1, limits.LIST_LENGTH),
             None if self.relevant is None else real("relevant", self.relevant, -np.inf, 1e38),
@@ -62,14 +62,14 @@ def evaluate(
         n: The length of the lists, which are drawn from all items but the user's own.
         relevant: The lowest test value that a list should hold. By default, any count, and for
             ratings the value at which the top third of the training ratings begins.
-        level: Of the intervals.
+        level: The confidence level of the prediction intervals.
     """
     if not isinstance(model, Model):
         raise SettingError(
             f"evaluate takes a fitted Model first, not a {type(model).__name__}. Fit or load one, "
             "or use cross_validate."
         )
-    rules = Rules(n, relevant, level).checked()
+    rules = Options(n, relevant, level).checked()
     row = measure("model", model, read(test, kind=model.kind), model.kind, rules)
     if problem := row.test.problem():
         warnings.warn(problem, PenchantWarning, stacklevel=2)
@@ -93,7 +93,7 @@ def compare(
     `solvers` is one or a list, where None is the default fit. `test`, `by` and `seed` are as in
     `split`; `n`, `relevant` and `level` as in `evaluate`; and the rest goes to `fit`.
     """
-    named, rules = _named(solvers), Rules(n, relevant, level).checked()
+    named, rules = _named(solvers), Options(n, relevant, level).checked()
     parts = splits.split(_read_for(data, named), test, by=by, seed=seed)
     return _fit_and_score(named, *parts, rules, fit_options | {"seed": seed})
 
@@ -115,7 +115,7 @@ def cross_validate(
     By "random" or "user", every rating is tested once. By "time" or "latest", each period is
     tested after training on those before it.
     """
-    named, rules = _named(solver), Rules(n, relevant, level).checked()
+    named, rules = _named(solver), Options(n, relevant, level).checked()
     results = []
     for parts in splits.folds(_read_for(data, named), folds, by=by, seed=seed):
         results.append(_fit_and_score(named, *parts, rules, fit_options | {"seed": seed}))
@@ -123,19 +123,19 @@ def cross_validate(
     return Evaluation.averaged(results)
 
 
-def measure(name: str, model: Model, test: Ratings, kind: Kind, rules: Rules) -> Measured:
+def measure(name: str, model: Model, test: Ratings, kind: Kind, rules: Options) -> FoldScores:
     """The scores of one model, none of them computed yet."""
     state = state_of(model)
     rows, lists = HeldOut(state, test, kind, rules.n, rules.relevant), Lists(state)
-    contender = Contender(
+    method = Method(
         name, lists=lambda users: (found for found, _ in lists.for_users(users, rules.n, None))
     )
     if model.predicts:
         predictor, pairs = Predictor(state), Pairs(rows.users, rows.items)
-        contender = contender._replace(predictions=lambda: predictor.predict(pairs))
+        method = method._replace(predictions=lambda: predictor.predict(pairs))
         if state.history is not None:
-            contender = contender._replace(intervals=lambda at: predictor.interval(pairs, at))
-    return Measured(contender, rows, rules.level)
+            method = method._replace(intervals=lambda at: predictor.interval(pairs, at))
+    return FoldScores(method, rows, rules.level)
 
 
 def _named(solvers: Solvers) -> dict[str, Solver | None]:
@@ -155,7 +155,7 @@ def _fit_and_score(
     solvers: dict[str, Solver | None],
     train: Ratings,
     test: Ratings,
-    rules: Rules,
+    rules: Options,
     options: dict[str, Any],
 ) -> Fold:
     rows, models = [], []

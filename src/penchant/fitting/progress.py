@@ -16,14 +16,14 @@ def progress_bar(wanted: bool | Progress | None) -> Iterator[Progress | None]:
     """True shows a bar, and None one on a terminal after a second. A function is passed through."""
     if callable(wanted):
         yield wanted
-    elif wanted or (wanted is None and _is_watched()):
+    elif wanted or (wanted is None and _is_interactive()):
         with ExitStack() as stack:
             yield _Bar(stack, time.monotonic() + (0 if wanted else _QUIET_SECONDS))
     else:
         yield None
 
 
-def _is_watched() -> bool:
+def _is_interactive() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 

@@ -1,4 +1,4 @@
-"""The quality of top lists, user by user."""
+"""Ranking metrics of top-n lists, user by user."""
 
 from typing import NamedTuple
 
@@ -16,15 +16,15 @@ class ListQuality(NamedTuple):
     precision: Doubles
 
 
-def list_quality(found: Indices, relevant: CSR, wanted: Offsets, n: int) -> ListQuality:
+def list_quality(found: Indices, relevant: CSR, totals: Offsets, n: int) -> ListQuality:
     """Score lists of up to `n` items, padded with -1, against each user's row of relevant items.
 
-    `wanted` is each user's number of relevant items, at least 1. It also counts those that the
+    `totals` is each user's number of relevant items, at least 1. It also counts those that the
     model does not know, which are misses.
     """
     owners = np.repeat(np.arange(len(found), dtype=np.int32), found.shape[1])
     hits = relevant.search(owners, found.ravel())[1].reshape(found.shape)
     gains = 1 / np.log2(np.arange(n) + 2)
-    best = np.cumsum(gains)[np.minimum(wanted, n) - 1]
+    best = np.cumsum(gains)[np.minimum(totals, n) - 1]
     count = hits.sum(axis=1)
-    return ListQuality(hits @ gains[: found.shape[1]] / best, count / wanted, count / n)
+    return ListQuality(hits @ gains[: found.shape[1]] / best, count / totals, count / n)

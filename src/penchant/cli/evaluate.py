@@ -118,7 +118,7 @@ def tune(
         trials: The most fits to try: 30, unless --seconds is given.
         seconds: When to stop searching.
         by: How the hold-out is chosen, as in evaluate.
-        n: The length of the lists by which implicit is judged.
+        n: The length of the lists on which implicit is scored.
         json: Write the settings as JSON.
     """
     from penchant.fitting.fit import kind_for
