@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import penchant
+from penchant.cli.fit_options import Settings
 from penchant.cli.reading import RatingsReading
-from penchant.cli.solving import Settings
 from penchant.io.options import FileOptions
 from penchant.solvers.registry import SOLVERS
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 import penchant
-from penchant.server import messages
+from penchant.server import schemas
 
 HISTORY = {1: 5, 2: 1, 9: 4}
 
@@ -26,16 +26,16 @@ def test_recommend_equals_the_library(client, films):
     assert entries(client.get("/recommend")) == films.recommend()
     filters = {"only": list(range(1, 30)), "exclude": [4]}
     expected = films.recommend("ann", 2000, **filters)
-    question = {"user": "ann", "n": 2000, **filters}
-    assert entries(client.get("/recommend", params=question)) == expected
-    assert entries(client.post("/recommend", json=question)) == expected
+    query = {"user": "ann", "n": 2000, **filters}
+    assert entries(client.get("/recommend", params=query)) == expected
+    assert entries(client.post("/recommend", json=query)) == expected
     assert entries(client.post("/recommend", json={"only": []})) == []
 
 
 @pytest.mark.parametrize("user", [None, "ann"])
 def test_a_posted_history_equals_the_library(client, films, user):
-    def post(route, **question):
-        return client.post(route, json={"user": user, "history": HISTORY} | question)
+    def post(route, **query):
+        return client.post(route, json={"user": user, "history": HISTORY} | query)
 
     assert entries(post("/recommend")) == films.recommend(user, history=HISTORY)
     titles = films.titles_of([1, 2])
@@ -57,8 +57,8 @@ def test_predict_marks_unknown_ids(client, films):
 
 
 def test_lists_mark_unknown_ids(client, films):
-    question = {"user": "nobody", "history": {"1": 5, "Nothing": 4}, "exclude": [2, 999]}
-    response = client.post("/recommend", json=question)
+    query = {"user": "nobody", "history": {"1": 5, "Nothing": 4}, "exclude": [2, 999]}
+    response = client.post("/recommend", json=query)
     assert entries(response) == films.recommend(history={1: 5}, exclude=[2])
     assert response.json()["unknown_user"]
     assert response.json()["unknown_items"] == ["Nothing", 999]
@@ -102,7 +102,7 @@ def test_ids_of_any_form_come_back_exact(start):
         ("/recommend", '{"history": {"1": NaN}}', 422, "finite"),
         ("/recommend", '{"history": {"1": 1e30}}', 422, "scale"),
         pytest.param("/recommend", f'{{"history": {[1] * 10_001}}}', 422, "10000", id="history"),
-        pytest.param("/recommend", " " * (messages.BODY_BYTES + 1), 413, "4,000,000", id="body"),
+        pytest.param("/recommend", " " * (schemas.BODY_BYTES + 1), 413, "4,000,000", id="body"),
         ("/predict?item=3", None, 422, "Give a user"),
         ("/predict?user=ann&item=3&level=90", None, 422, "level"),
         ("/predict", '{"user": ["ann", "bob"], "item": [1, 2, 3]}', 422, "2 users and 3 items"),
@@ -119,7 +119,7 @@ def test_a_bad_request_gets_its_cause(client, url, body, status, cause):
 
 
 def test_a_body_of_unstated_length_has_the_same_limit(client):
-    chunks = (b" " * 100_000 for _ in range(messages.BODY_BYTES // 100_000 + 1))
+    chunks = (b" " * 100_000 for _ in range(schemas.BODY_BYTES // 100_000 + 1))
     assert client.post("/recommend", content=chunks).status_code == 413
 
 

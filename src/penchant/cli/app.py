@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import asking, completing, evaluate, fitting, inspecting, serving
+from penchant.cli import completing, evaluate, fitting, info, recommend, serve
 
 app = App(
     name="penchant",
@@ -20,16 +20,16 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     fitting.fit,
-    asking.predict,
-    asking.recommend,
-    asking.similar,
-    asking.explain,
+    recommend.predict,
+    recommend.recommend,
+    recommend.similar,
+    recommend.explain,
     fitting.update,
     evaluate.evaluate,
     evaluate.tune,
     completing.complete,
-    inspecting.info,
-    serving.serve,
+    info.info,
+    serve.serve,
 )
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)

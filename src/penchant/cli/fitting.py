@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import penchant
+from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
 from penchant.cli.reading import Cluster, File, Files, Ids, RatingsReading
-from penchant.cli.solving import Fitting, Settings, SolverName, as_options
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
 

@@ -1,4 +1,4 @@
-"""How a run begins and ends: notes, errors, signals and the exit status."""
+"""The entry point of the command line: logging, errors, signals and the exit status."""
 
 import gc
 import logging
@@ -34,7 +34,7 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)  # collecting during the imports, and at exit, costs 0.2 s
     status = run(sys.argv[1:])
     gc.freeze()
-    if status:  # whatever standard output still holds would fail again at exit
+    if status:  # discard buffered output, since flushing it to a closed pipe would fail at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)
 
@@ -68,7 +68,7 @@ def _fail(message: str, status: int = _FAILED) -> int:
 
 
 def _stop(number: int, frame: object) -> NoReturn:
-    """Unwind, which removes half-written files, but wait for no thread that is still compiling."""
+    """Raise SystemExit so that partial files are removed; exit hard if a compilation delays it."""
     deadline = threading.Timer(_UNWINDING_SECONDS, os._exit, [_SIGNALLED + number])
     deadline.daemon = True
     deadline.start()

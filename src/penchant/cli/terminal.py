@@ -1,4 +1,4 @@
-"""What a person reads: notes on standard error, and tables. Users' text stays text in both."""
+"""Terminal output: notes on standard error, and tables. Both escape control characters."""
 
 import re
 import sys
@@ -10,7 +10,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def plain(text: str) -> str:
-    """The text with every character that a terminal would obey spelled out, as JSON spells it."""
+    """The text with its control characters replaced by JSON escapes."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

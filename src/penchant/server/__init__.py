@@ -3,6 +3,6 @@
 from penchant.errors import needs_extra
 
 with needs_extra("serve"):
-    from penchant.server.running import serve
+    from penchant.server.process import serve
 
 __all__ = ["serve"]

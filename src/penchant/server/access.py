@@ -1,4 +1,4 @@
-"""Who may ask. A model holds people's histories: only this machine may, or a token's holder."""
+"""Access control. A model holds people's histories, so other machines need a bearer token."""
 
 import hmac
 import re
@@ -34,10 +34,10 @@ def checked_address(host: str, token: str | None) -> IPv4Address | IPv6Address:
     return address
 
 
-class Gate:
-    """Lets in the token's holders or, with no token, requests addressed to this machine.
+class Authorization:
+    """Requires the bearer token or, if there is none, a Host header that names this machine.
 
-    The latter stops a web page from reading the server through a name that it points at loopback.
+    The Host check prevents DNS rebinding, in which a web page points its own name at loopback.
     """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
@@ -55,8 +55,8 @@ class Gate:
             detail = "With no token, the Host header must be localhost or a loopback address."
             return JSONResponse({"detail": detail}, 403)
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        holds = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token)
-        if holds or scope["path"] == "/health":  # load balancers' probes carry no token
+        valid = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token)
+        if valid or scope["path"] == "/health":  # load balancers' probes carry no token
             return None
         detail = "This server needs its token, in the header 'Authorization: Bearer TOKEN'."
         return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""The routes, and the thread that answers each question."""
+"""The ASGI application: its routes, and the choice of thread for each request."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -12,64 +12,64 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from penchant import __version__
 from penchant.errors import PenchantError, UnknownIdError
-from penchant.server import messages, page
-from penchant.server.access import Gate
-from penchant.server.answers import Answers
-from penchant.server.messages import Question
-from penchant.server.reading import described, read_question
-from penchant.server.watching import Watched
+from penchant.server import docs_page, schemas
+from penchant.server.access import Authorization
+from penchant.server.handlers import Handlers
+from penchant.server.parsing import openapi_of, parse_query
+from penchant.server.reloader import Reloader
+from penchant.server.schemas import Query
 
-Answer = Callable[[Answers, Any], Any]
+Handler = Callable[[Handlers, Any], Any]
 Endpoint = Callable[[Request], Coroutine[Any, Any, Response]]
 
-_ROUTES: tuple[tuple[str, Answer, type[Question]], ...] = (
-    ("GET", Answers.recommend, messages.Recommend),
-    ("POST", Answers.recommend, messages.RecommendBody),
-    ("GET", Answers.predict, messages.Predict),
-    ("POST", Answers.predict, messages.PredictBody),
-    ("GET", Answers.similar, messages.Similar),
-    ("GET", Answers.explain, messages.Explain),
-    ("POST", Answers.explain, messages.ExplainBody),
+_ROUTES: tuple[tuple[str, Handler, type[Query]], ...] = (
+    ("GET", Handlers.recommend, schemas.Recommend),
+    ("POST", Handlers.recommend, schemas.RecommendBody),
+    ("GET", Handlers.predict, schemas.Predict),
+    ("POST", Handlers.predict, schemas.PredictBody),
+    ("GET", Handlers.similar, schemas.Similar),
+    ("GET", Handlers.explain, schemas.Explain),
+    ("POST", Handlers.explain, schemas.ExplainBody),
 )
-_REFUSED: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": messages.Refusal, "description": "Refused, with the cause."}
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": schemas.Error, "description": "Refused, with the cause."}
 }
 
-# Handing a question to a thread costs more than a short list from a small catalogue does.
+# Handing a query to a thread costs more than a short list from a small catalogue does.
 _INLINE_SIZE, _INLINE_CATALOGUE = 100, 50_000
 _HEAVY_SIZE = 1000
 
 
-def make_app(watched: Watched, token: str | None = None) -> FastAPI:
+def make_app(reloader: Reloader, token: str | None = None) -> FastAPI:
     """The application. FastAPI's documentation pages are off: they load from other hosts."""
     app = FastAPI(title="penchant", version=__version__, docs_url=None, redoc_url=None)
-    lanes = _Lanes()
+    executors = _Executors()
     endpoints: dict[str, dict[str, Endpoint]] = {}
-    for method, answer, question in _ROUTES:
-        path, endpoint = f"/{answer.__name__}", _endpoint(watched, lanes, answer, question)
+    for method, handler, query in _ROUTES:
+        path, endpoint = f"/{handler.__name__}", _endpoint(reloader, executors, handler, query)
         endpoints.setdefault(path, {})[method] = endpoint
         app.add_api_route(
             path,
             endpoint,
             methods=[method],
-            name=answer.__name__,
-            description=answer.__doc__,
-            response_model=get_type_hints(answer)["return"],
-            responses=_REFUSED,
-            openapi_extra=described(question, posted=method == "POST"),
+            name=handler.__name__,
+            description=handler.__doc__,
+            response_model=get_type_hints(handler)["return"],
+            responses=_ERRORS,
+            openapi_extra=openapi_of(query, posted=method == "POST"),
         )
-    app.add_middleware(_Shortcut, endpoints=endpoints)
-    app.add_middleware(Gate, token=token)  # the last added is the first to see a request
+    app.add_middleware(_FastPath, endpoints=endpoints)
+    app.add_middleware(Authorization, token=token)  # the last added is the first to see a request
 
-    @app.get("/health", responses=_REFUSED)
-    async def health() -> messages.Health:
+    @app.get("/health", responses=_ERRORS)
+    async def health() -> schemas.Health:
         """Answers once a model is ready to serve."""
-        return {"status": "ok", "version": watched.version, "stale": watched.stale}
+        return {"status": "ok", "version": reloader.version, "stale": reloader.stale}
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
-        return HTMLResponse(page.render(schema))
+        return HTMLResponse(docs_page.render(schema))
 
     schema = app.openapi()
     if token is not None:
@@ -78,8 +78,8 @@ def make_app(watched: Watched, token: str | None = None) -> FastAPI:
     return app
 
 
-class _Shortcut:
-    """Calls the questions' endpoints directly: FastAPI's way there costs as much as a top 10."""
+class _FastPath:
+    """Bypasses FastAPI's routing for the model's routes: it takes as long as computing a top 10."""
 
     def __init__(self, app: ASGIApp, endpoints: dict[str, dict[str, Endpoint]]) -> None:
         self._app, self._endpoints = app, endpoints
@@ -95,30 +95,32 @@ class _Shortcut:
         await reply(scope, receive, send)
 
 
-class _Lanes:
-    """Heavy questions queue for one thread, so that they never hold up the ordinary ones."""
+class _Executors:
+    """Heavy queries queue for one thread, so that they never hold up the ordinary ones."""
 
     def __init__(self) -> None:
         self._ordinary = ThreadPoolExecutor(4, "penchant-ordinary")
         self._heavy = ThreadPoolExecutor(1, "penchant-heavy")
 
-    async def run(self, answer: Answer, answers: Answers, question: Question) -> bytes:
+    async def run(self, handler: Handler, handlers: Handlers, query: Query) -> bytes:
         def work() -> bytes:
-            return to_json(answer(answers, question))
+            return to_json(handler(handlers, query))
 
-        size = question.size()
-        looked_up = type(question) in (messages.Recommend, messages.Predict)
-        if looked_up and size <= _INLINE_SIZE and answers.catalogue <= _INLINE_CATALOGUE:
+        size = query.size()
+        looked_up = type(query) in (schemas.Recommend, schemas.Predict)
+        if looked_up and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
             return work()
-        lane = self._heavy if size > _HEAVY_SIZE else self._ordinary
-        return await asyncio.get_running_loop().run_in_executor(lane, work)
+        executor = self._heavy if size > _HEAVY_SIZE else self._ordinary
+        return await asyncio.get_running_loop().run_in_executor(executor, work)
 
 
-def _endpoint(watched: Watched, lanes: _Lanes, answer: Answer, kind: type[Question]) -> Endpoint:
+def _endpoint(
+    reloader: Reloader, pools: _Executors, handler: Handler, kind: type[Query]
+) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         try:
-            question = await read_question(request, kind)
-            body = await lanes.run(answer, watched.answers, question)
+            query = await parse_query(request, kind)
+            body = await pools.run(handler, reloader.handlers, query)
         except HTTPException as error:
             return JSONResponse({"detail": error.detail}, error.status_code)
         except PenchantError as error:

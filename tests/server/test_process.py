@@ -14,7 +14,7 @@ from penchant.cli import run
 from penchant.errors import SettingError
 from penchant.server.access import checked_address
 from penchant.server.app import make_app
-from penchant.server.watching import Watched
+from penchant.server.reloader import Reloader
 
 TOKEN = "a-token-of-sixteen-or-more"
 
@@ -53,35 +53,35 @@ def test_swaps_drop_no_request_and_damage_keeps_the_old_model(start, films):
 
 def test_a_swap_frees_the_old_model(films, tmp_path):
     films.save(tmp_path / "m")
-    watched = Watched(tmp_path / "m")
-    old = weakref.ref(watched.answers._model)
+    reloader = Reloader(tmp_path / "m")
+    old = weakref.ref(reloader.handlers._model)
     films.save(tmp_path / "m")
-    watched.refresh()
-    assert (old(), watched.version) == (None, 2)
+    reloader.refresh()
+    assert (old(), reloader.version) == (None, 2)
 
 
 def test_nothing_is_left_to_compile_once_ready(model, tmp_path):
     model.save(tmp_path / "m")
     script = """
 import contextlib, gc, sys, numba, penchant
-from penchant.server import answers, messages
+from penchant.server import handlers, schemas
 
 def compiled():
     kernels = (each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher)
     return {(str(kernel), signature) for kernel in kernels for signature in kernel.signatures}
 
 model = penchant.load(sys.argv[1])
-ready, before, modules = answers.Answers(model), compiled(), set(sys.modules)
+ready, before, modules = handlers.Handlers(model), compiled(), set(sys.modules)
 for size in (0, 1, 7, 40, 3000):
     items = (model.items.tolist() * 30)[:size]
     for user in (None, 5, "5", "nobody"):
         for history in (None, items, dict.fromkeys(items, 4.0)):
             who = {"user": user, "history": history}
             with contextlib.suppress(ValueError, LookupError):
-                ready.recommend(messages.RecommendBody(**who, n=size + 1, exclude=items))
-                ready.explain(messages.ExplainBody(**who, item=model.items[9]))
+                ready.recommend(schemas.RecommendBody(**who, n=size + 1, exclude=items))
+                ready.explain(schemas.ExplainBody(**who, item=model.items[9]))
             with contextlib.suppress(penchant.PenchantError):
-                ready.predict(messages.PredictBody(**who, item=items, level=0.5))
+                ready.predict(schemas.PredictBody(**who, item=items, level=0.5))
 assert compiled() == before, compiled() - before
 assert set(sys.modules) == modules, set(sys.modules) - modules
 """
@@ -108,7 +108,7 @@ def test_sigterm_finishes_a_request_in_flight(start, films):
 
 def test_heavy_requests_do_not_hold_up_others(films, tmp_path, monkeypatch):
     films.save(tmp_path / "m")
-    watched, began, release = Watched(tmp_path / "m"), threading.Event(), threading.Event()
+    reloader, began, release = Reloader(tmp_path / "m"), threading.Event(), threading.Event()
 
     def stuck(*arguments):
         began.set()
@@ -116,7 +116,10 @@ def test_heavy_requests_do_not_hold_up_others(films, tmp_path, monkeypatch):
         return []
 
     monkeypatch.setattr(type(films), "similar_items", stuck)
-    with TestClient(make_app(watched), "http://localhost") as client, ThreadPoolExecutor(8) as pool:
+    with (
+        TestClient(make_app(reloader), "http://localhost") as client,
+        ThreadPoolExecutor(8) as pool,
+    ):
         heavy = [pool.submit(client.get, "/similar?item=1&n=5000") for _ in range(8)]
         began.wait(60)
         assert client.get("/recommend?user=ann").status_code == 200

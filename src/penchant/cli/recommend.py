@@ -1,4 +1,4 @@
-"""The commands that ask a model: predict, recommend, similar and explain."""
+"""The commands that query a model: predict, recommend, similar and explain."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,7 +36,7 @@ def predict(
         history: One person's ratings: a visitor's, or more of those of --user.
         interval: Add the low and high between which this share of ratings fall, such as 0.9.
     """
-    from penchant.cli import tables
+    from penchant.cli import frames
 
     one_person = user is not None or history is not None
     if not (pairs or item) or (item and not one_person) or (item and pairs):
@@ -52,7 +52,7 @@ def predict(
         users, items = read.users, read.items
     else:
         users, items = user, files.ids(pairs, "item", _items(fitted, item))
-    output.write(tables.predictions(fitted, users, items, files.history(history, fitted), interval))
+    output.write(frames.predictions(fitted, users, items, files.history(history, fitted), interval))
 
 
 def recommend(
@@ -91,7 +91,7 @@ def recommend(
         cluster: With --all, a Dask scheduler whose workers write Parquet parts to -o FOLDER.
         data: On a cluster, the ratings of a model that was fitted with --no-histories.
     """
-    from penchant.cli import tables
+    from penchant.cli import frames
 
     if everyone and (user or users or history):
         raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
@@ -114,11 +114,11 @@ def recommend(
         parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **filters)
         note(f"Wrote the lists to {output.path}. Parts: {len(parts):,}.")
     elif everyone or users or (user and not history):
-        output.write(tables.lists(fitted, n, files.ids(users, "user", user), filters))
+        output.write(frames.lists(fitted, n, files.ids(users, "user", user), filters))
     else:
         seen = files.history(history, fitted)
         best = fitted.recommend(user[0] if user else None, n, history=seen, **filters)
-        output.write(tables.ranked(fitted, best))
+        output.write(frames.ranked(fitted, best))
 
 
 def similar(
@@ -132,16 +132,16 @@ def similar(
         user: A user.
         n: The length of the list.
     """
-    from penchant.cli import tables
+    from penchant.cli import frames
 
     if (item is None) == (user is None):
         raise SettingError("Give either --item or --user.")
     output.check(model)
     fitted = penchant.load(model)
     if item is None:
-        output.write(tables.ranked(fitted, fitted.similar_users(user, n), "user"))
+        output.write(frames.ranked(fitted, fitted.similar_users(user, n), "user"))
     else:
-        output.write(tables.ranked(fitted, fitted.similar_items(_item(fitted, item), n)))
+        output.write(frames.ranked(fitted, fitted.similar_items(_item(fitted, item), n)))
 
 
 def explain(
@@ -155,7 +155,7 @@ def explain(
     output: Output = Output(),
     reading: Reading = Reading(),
 ) -> None:
-    """List what in someone's history speaks most for an item.
+    """List what adds most to an item's score for someone.
 
     Args:
         model: A model file.
@@ -164,7 +164,7 @@ def explain(
         history: One person's ratings: a visitor's, or more of those of --user.
         n: The length of the list.
     """
-    from penchant.cli import tables
+    from penchant.cli import frames
 
     if user is None and history is None:
         raise SettingError("Say whose list to explain, with --user or --history.")
@@ -172,7 +172,7 @@ def explain(
     output.check(model, *files.paths)
     fitted = penchant.load(model)
     reasons = fitted.explain(user, _item(fitted, item), n, history=files.history(history, fitted))
-    output.write(tables.ranked(fitted, reasons).rename({"score": "share"}))
+    output.write(frames.ranked(fitted, reasons).rename({"score": "share"}))
 
 
 def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:

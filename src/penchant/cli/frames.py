@@ -1,4 +1,4 @@
-"""A model's answers as frames, with titles, and with a mark on each row that has an unknown id."""
+"""A model's results as frames, with a `title` column and one that flags unknown ids."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import polars as pl
 from penchant.io.id_lists import read_ids
 from penchant.model.model import Model
 
-_MARKS = pl.Series("unknown", [None, "user", "item", "both"])
+_UNKNOWN = pl.Series("unknown", [None, "user", "item", "both"])
 
 
 def predictions(
@@ -21,22 +21,22 @@ def predictions(
     if level is not None:
         ends = model.interval(users, items, level, history=history, unknown="ignore")
         numbers["low"], numbers["high"] = ends
-    frame, marks = items.to_frame(), 2 * ~model.knows_items(items)
+    frame, codes = items.to_frame(), 2 * ~model.knows_items(items)
     if users is not None:
         users = users if isinstance(users, pl.Series) else read_ids([users] * len(items), "user")
-        frame, marks = frame.insert_column(0, users), marks + ~model.knows_users(users)
+        frame, codes = frame.insert_column(0, users), codes + ~model.knows_users(users)
     # The factors are 32-bit, so more digits would only be noise.
     columns = [pl.Series(name, values, pl.Float32) for name, values in numbers.items()]
-    return _titled(model, frame.with_columns(*columns, _MARKS.gather(marks)))
+    return _with_titles(model, frame.with_columns(*columns, _UNKNOWN.gather(codes)))
 
 
 def lists(model: Model, n: int, users: Any, filters: dict[str, Any]) -> Iterator[pl.DataFrame]:
     """The lists of these users, or of all if `users` is None."""
     for frame in model.recommend_batches(n, users=users, **filters):
         if users is not None:
-            marks = ~model.knows_users(frame["user"])
-            frame = frame.with_columns(_MARKS.gather(marks.astype(np.int32)))
-        yield _titled(model, frame)
+            codes = ~model.knows_users(frame["user"])
+            frame = frame.with_columns(_UNKNOWN.gather(codes.astype(np.int32)))
+        yield _with_titles(model, frame)
 
 
 def ranked(model: Model, entries: Sequence[tuple[Any, float]], side: str = "item") -> pl.DataFrame:
@@ -44,10 +44,10 @@ def ranked(model: Model, entries: Sequence[tuple[Any, float]], side: str = "item
     ids = model.items if side == "item" else model.users
     schema = {side: pl.String if ids.dtype == object else pl.Int64, "score": pl.Float32}
     frame = pl.DataFrame(list(map(tuple, entries)), schema, orient="row")
-    return _titled(model, frame.with_row_index("position", 1))
+    return _with_titles(model, frame.with_row_index("position", 1))
 
 
-def _titled(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+def _with_titles(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     if model.titles is None or "item" not in frame:
         return frame
     items = frame["item"].unique()

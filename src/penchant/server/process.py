@@ -17,13 +17,13 @@ from penchant.io.output import PathLike
 from penchant.limits import whole
 from penchant.server.access import checked_address
 from penchant.server.app import make_app
-from penchant.server.watching import Watched
+from penchant.server.reloader import Reloader
 
 _HEAD_BYTES = 64_000
 _TOO_LONG = f"The URL and headers are over {_HEAD_BYTES:,} bytes."
 _DRAINING_SECONDS = 30
-# The event loop waits this long for the interpreter's lock, several times a request, while a
-# heavy question or a new model has it. Python's default is 5 ms.
+# The event loop waits this long for the GIL, several times a request, while a heavy query or a
+# loading model holds it. Python's default is 5 ms.
 _SWITCH_SECONDS = 2e-4
 
 
@@ -33,10 +33,10 @@ def serve(
     """Serve a model file until SIGTERM or Ctrl-C. It takes over the process that calls it."""
     address, port = checked_address(host, token), whole("port", port, 0, 65535)
     with threadpool_limits(1, "blas"):  # its idle threads would spin on our cores
-        watched = Watched(path)
+        reloader = Reloader(path)
         config = uvicorn.Config(
-            make_app(watched, token),
-            http=_BoundedHead,
+            make_app(reloader, token),
+            http=_Protocol,
             ws="none",
             log_config=None,
             access_log=False,
@@ -49,7 +49,7 @@ def serve(
             signal.signal(number, server.handle_exit)  # so that a clean stop has the status 0
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # a full collection of Numba's objects would stall every request
-        with _listener(str(address), port) as listener, watched.following():
+        with _listener(str(address), port) as listener, reloader.polling():
             name = f"[{address}]" if address.version == 6 else address
             url = f"http://{name}:{listener.getsockname()[1]}"
             logging.getLogger("penchant").info("Serving %s at %s", path, url)
@@ -67,7 +67,7 @@ def _listener(host: str, port: int) -> socket.socket:
         ) from None
 
 
-class _BoundedHead(HttpToolsProtocol):
+class _Protocol(HttpToolsProtocol):
     """Uvicorn's fast parser sets no limit of its own on a request's line and headers."""
 
     _head: int | None = None

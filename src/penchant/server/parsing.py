@@ -1,4 +1,4 @@
-"""A request's query string or body, to a question or a refusal with its cause."""
+"""Parsing and validation of a request's query string or JSON body."""
 
 from typing import Any
 from urllib.parse import parse_qsl
@@ -7,17 +7,17 @@ from fastapi import HTTPException, Request
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
-from penchant.server import messages
-from penchant.server.messages import Question
+from penchant.server import schemas
+from penchant.server.schemas import Query
 
 
-async def read_question(request: Request, kind: type[Question]) -> Question:
-    """The question that a request asks. Raises `HTTPException` if it asks none."""
-    query = request.scope["query_string"]
+async def parse_query(request: Request, kind: type[Query]) -> Query:
+    """The request's validated parameters. Raises `HTTPException` if they are invalid."""
+    query_string = request.scope["query_string"]
     try:
         if request.method != "POST":
-            return kind.model_validate(_parameters(query))
-        if query:
+            return kind.model_validate(_parameters(query_string))
+        if query_string:
             raise HTTPException(422, "A POST takes its parameters in a JSON body only.")
         return kind.model_validate_json(await _body(request), strict=True)
     except ValidationError as error:
@@ -26,9 +26,9 @@ async def read_question(request: Request, kind: type[Question]) -> Question:
         raise HTTPException(400, "The body was cut short.") from None
 
 
-def described(question: type[Question], posted: bool) -> dict[str, Any]:
-    """What OpenAPI says of a question."""
-    schema = question.model_json_schema()
+def openapi_of(query: type[Query], posted: bool) -> dict[str, Any]:
+    """The OpenAPI description of a query's parameters or body."""
+    schema = query.model_json_schema()
     if posted:
         content = {"application/json": {"schema": schema}}
         return {"requestBody": {"required": True, "content": content}}
@@ -45,15 +45,15 @@ async def _body(request: Request) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > messages.BODY_BYTES:
-            raise HTTPException(413, f"The body is over {messages.BODY_BYTES:,} bytes. Split it.")
+        if len(body) > schemas.BODY_BYTES:
+            raise HTTPException(413, f"The body is over {schemas.BODY_BYTES:,} bytes. Split it.")
     return body
 
 
 def _parameters(query: bytes) -> dict[str, Any]:
     """A name that is repeated gives a list, and so does a filter."""
-    if len(query) > messages.QUERY_BYTES:
-        raise HTTPException(414, f"The query is over {messages.QUERY_BYTES:,} bytes. Use POST.")
+    if len(query) > schemas.QUERY_BYTES:
+        raise HTTPException(414, f"The query is over {schemas.QUERY_BYTES:,} bytes. Use POST.")
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The model in service, which follows its file."""
+"""Hot reloading: the served model is replaced whenever its file changes."""
 
 import ctypes
 import gc
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from penchant.io.output import PathLike
 from penchant.model.model import load
-from penchant.server.answers import Answers
+from penchant.server.handlers import Handlers
 
 _log = logging.getLogger("penchant")
 
@@ -18,25 +18,25 @@ _log = logging.getLogger("penchant")
 _POLL_SECONDS = 0.2
 
 
-class Watched:
-    """A request reads `answers` once, so it ends on the model that it began with."""
+class Reloader:
+    """A request reads `handlers` once, so a reload never changes its model half-way."""
 
     def __init__(self, path: PathLike) -> None:
         self._path = Path(path).expanduser()
-        self._seen = self._stamp()
-        self.answers = Answers(load(self._path))
+        self._seen = self._file_signature()
+        self.handlers = Handlers(load(self._path))
         self.version, self.stale = 1, False
 
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def polling(self) -> Iterator[None]:
         """Load each new file on a thread of its own, for as long as the block runs."""
         done = threading.Event()
 
-        def follow() -> None:
+        def poll() -> None:
             while not done.wait(_POLL_SECONDS):
                 self.refresh()
 
-        thread = threading.Thread(target=follow, name="penchant-watcher")
+        thread = threading.Thread(target=poll, name="penchant-watcher")
         thread.start()
         try:
             yield
@@ -45,12 +45,12 @@ class Watched:
             thread.join()
 
     def refresh(self) -> None:
-        """Switch to the file's model if the file has changed, and is whole."""
-        if (stamp := self._stamp()) == self._seen:
+        """Switch to the file's model if the file has changed, and is valid."""
+        if (signature := self._file_signature()) == self._seen:
             return
-        self._seen = stamp
+        self._seen = signature
         try:
-            self.answers = Answers(load(self._path))
+            self.handlers = Handlers(load(self._path))
         except Exception as error:  # whatever it is, the old model must go on serving
             self.stale = True
             _log.warning("The old model is still serving. %s", str(error) or repr(error))
@@ -61,7 +61,7 @@ class Watched:
         with suppress(AttributeError, TypeError):  # glibc would keep the old model's memory
             ctypes.CDLL(None).malloc_trim(0)
 
-    def _stamp(self) -> tuple[int, ...] | None:
+    def _file_signature(self) -> tuple[int, ...] | None:
         try:
             status = self._path.stat()
         except OSError:

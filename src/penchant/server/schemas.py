@@ -1,4 +1,4 @@
-"""The questions that the server takes, with their limits, and the answers that it gives."""
+"""The schemas of requests and responses, with their size limits."""
 
 from typing import Annotated, Literal, NotRequired, Self
 
@@ -13,11 +13,11 @@ QUERY_IDS = 1000  # for one name
 
 Id = int | str
 Length = Annotated[int, Field(ge=1, le=ROWS, description="The length of the list.")]
-Few = Annotated[list[Id], Field(max_length=QUERY_IDS, fail_fast=True)]
-Rows = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
+QueryIds = Annotated[list[Id], Field(max_length=QUERY_IDS, fail_fast=True)]
+BodyIds = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
 Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
 History = Annotated[
-    Annotated[dict[str, float], Field(max_length=ROWS)] | Rows | None,
+    Annotated[dict[str, float], Field(max_length=ROWS)] | BodyIds | None,
     Field(description="One person's {item: value} or list of items, by id or title."),
 ]
 _ONLY = Field(description="The items to choose from.")
@@ -26,26 +26,26 @@ _USERS = Field(description="One user, or a user for each item.")
 _ITEMS = Field(description="One item, or several.")
 
 
-class Question(BaseModel):
+class Query(BaseModel):
     """A query string or a JSON body. A name that it does not take is an error."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     def size(self) -> int:
-        """The number of entries that the question holds or asks for."""
+        """The number of entries that the query holds or asks for."""
         return sum(
             len(value) if isinstance(value, list | dict) else value if name == "n" else 0
             for name, value in vars(self).items()
         )
 
 
-class Recommend(Question):
+class Recommend(Query):
     user: Id | None = Field(
         default=None, description="Without one, what is popular and well liked."
     )
     n: Length = 10
-    only: Annotated[Few | None, _ONLY] = None
-    exclude: Annotated[Few | None, _EXCLUDE] = None
+    only: Annotated[QueryIds | None, _ONLY] = None
+    exclude: Annotated[QueryIds | None, _EXCLUDE] = None
 
 
 class RecommendBody(Recommend):
@@ -54,9 +54,9 @@ class RecommendBody(Recommend):
     history: History = None
 
 
-class Predict(Question):
-    user: Annotated[Id | Few | None, _USERS] = None
-    item: Annotated[Id | Few, _ITEMS]
+class Predict(Query):
+    user: Annotated[Id | QueryIds | None, _USERS] = None
+    item: Annotated[Id | QueryIds, _ITEMS]
     level: float | None = Field(
         default=None,
         ge=1e-6,
@@ -66,12 +66,12 @@ class Predict(Question):
 
 
 class PredictBody(Predict):
-    user: Annotated[Id | Rows | None, _USERS] = None
-    item: Annotated[Id | Rows, _ITEMS]
+    user: Annotated[Id | BodyIds | None, _USERS] = None
+    item: Annotated[Id | BodyIds, _ITEMS]
     history: History = None
 
 
-class Similar(Question):
+class Similar(Query):
     item: Id | None = Field(default=None, description="Find the items like this one.")
     user: Id | None = Field(default=None, description="Or the users like this one.")
     n: Length = 10
@@ -83,7 +83,7 @@ class Similar(Question):
         return self
 
 
-class Explain(Question):
+class Explain(Query):
     user: Id | None = Field(default=None, description="Whose list it is.")
     item: Id = Field(description="The item to explain.")
     n: Length = 10
@@ -150,5 +150,5 @@ class Health(TypedDict):
     stale: bool
 
 
-class Refusal(TypedDict):
+class Error(TypedDict):
     detail: str

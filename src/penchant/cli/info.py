@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import penchant
+from penchant.cli.fit_options import as_options
 from penchant.cli.results import Output
-from penchant.cli.solving import as_options
 
 
 def info(model: str, /, *, output: Output = Output()) -> None:

@@ -1,4 +1,4 @@
-"""The options that choose a solver and steer a fit."""
+"""The option groups shared by the commands that fit: the solver's settings, seed and threads."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
@@ -52,11 +52,11 @@ class Settings:
         """The named solver with these settings, or None for the default."""
         given = {setting: value for setting, value in asdict(self).items() if value is not None}
         for setting, value in given.items():
-            takers = [other for other in _CLASSES if setting in _settings_of(other)]
-            if name not in takers:
+            solvers = [other for other in _CLASSES if setting in _settings_of(other)]
+            if name not in solvers:
                 raise SettingError(
                     f"{_flag(setting, value)} does not apply to {name or 'the default fit'}. Leave "
-                    f"it out, or choose a solver that takes it: --solver {' | '.join(takers)}."
+                    f"it out, or choose a solver that takes it: --solver {' | '.join(solvers)}."
                 )
         return None if name is None else getattr(penchant, _CLASSES[name])(**given)
 
@@ -64,7 +64,7 @@ class Settings:
 @Parameter(name="*", group="Fitting")
 @dataclass(frozen=True, kw_only=True)
 class Running:
-    """What any fit takes, whatever its solver."""
+    """The options of any fit, whatever its solver."""
 
     bounds: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None
     """Clip predictions to this range; inf and -inf are open ends."""
@@ -77,7 +77,7 @@ class Running:
 @Parameter(name="*", group="Fitting")
 @dataclass(frozen=True, kw_only=True)
 class Fitting(Running):
-    """What a fit of ratings takes besides."""
+    """The further options of a fit of ratings or events."""
 
     user_attributes: File = None
     """A table with a row for each user: numbers, categories and |-separated tags."""
@@ -98,7 +98,7 @@ class Fitting(Running):
 
 
 def as_options(solver: Any) -> str:
-    """The options that ask for a solver with these very settings."""
+    """The options that ask for a solver with exactly these settings."""
     name = next(name for name, kind in _CLASSES.items() if kind == type(solver).__name__)
     chosen = [
         _flag(field.name, value)

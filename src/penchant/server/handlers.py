@@ -1,0 +1,142 @@
+"""The request handlers: each turns a validated query into calls on one model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+from penchant.data.ids import canonical
+from penchant.errors import PenchantError, UnknownIdError
+from penchant.model.model import Model
+from penchant.server import schemas
+from penchant.server.schemas import Id
+
+_MAX_SAFE = 2**53  # JavaScript, jq and others round the integers past this
+_UNKNOWN: tuple[Literal["user", "item", "both"] | None, ...] = None, "user", "item", "both"
+
+
+class Handlers:
+    """The handlers of one model, warmed up so that the first request is as fast as the rest."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.catalogue = len(model.items)
+        self._user, self._item = _id_encoder(model.users), _id_encoder(model.items)
+        self._titles = None
+        if model.titles is not None:
+            self._titles = dict(zip(model.items.tolist(), model.titles, strict=True))
+        self._warm_up()
+
+    def recommend(self, query: schemas.Recommend) -> schemas.Items:
+        """The best items that a user or a visitor has not seen."""
+        model, user, n = self._model, query.user, query.n
+        history, unmatched = self._history(query)
+        given = {"history": history, "only": query.only, "exclude": query.exclude}
+        try:  # unknown ids are rare, so look for them only after an error
+            best, new_user = model.recommend(user, n, unknown="error", **given), False
+        except UnknownIdError:
+            best, new_user = (
+                model.recommend(user, n, unknown="ignore", **given),
+                self._is_new(user),
+            )
+            named = [*(query.only or ()), *(query.exclude or ())]
+            marked = zip(named, model.knows_items(named).tolist(), strict=True)
+            unmatched += [self._item(item) for item, known in marked if not known]
+        return {
+            "items": self._items(best),
+            "unknown_user": new_user,
+            "unknown_items": unmatched,
+        }
+
+    def predict(self, query: schemas.Predict) -> schemas.Predictions:
+        """Predicted ratings, with intervals on request."""
+        model, user, level = self._model, query.user, query.level
+        history, unmatched = self._history(query)
+        items = query.item
+        if not isinstance(items, list):
+            items = [items] * (len(user) if isinstance(user, list) else 1)
+        values = model.predict(user, items, history=history, unknown="ignore").tolist()
+        users: list[Any] = user if isinstance(user, list) else [user] * len(items)
+        marks = 2 * ~model.knows_items(items) + (0 if user is None else ~model.knows_users(users))
+        named = zip(map(self._user, users), map(self._item, items), strict=True)
+        rows: list[schemas.Prediction] = [
+            {"user": who, "item": what, "prediction": value, "unknown": _UNKNOWN[mark]}
+            for (who, what), value, mark in zip(named, values, marks.tolist(), strict=True)
+        ]
+        if level is not None:
+            lows, highs = model.interval(user, items, level, history=history, unknown="ignore")
+            for row, low, high in zip(rows, lows.tolist(), highs.tolist(), strict=True):
+                row["low"], row["high"] = low, high
+        if self._titles is not None:
+            for row, title in zip(rows, model.titles_of(items), strict=True):
+                row["title"] = title
+        return {"predictions": rows, "unknown_items": unmatched}
+
+    def similar(self, query: schemas.Similar) -> schemas.Neighbours:
+        """The items most like an item, or the users most like a user."""
+        if query.user is None:
+            return {"items": self._items(self._model.similar_items(query.item, query.n))}
+        found = self._model.similar_users(query.user, query.n)
+        return {"users": [{"user": self._user(id), "score": score} for id, score in found]}
+
+    def explain(self, query: schemas.Explain) -> schemas.Items:
+        """The items of a history that add most to an item's score. The shares sum to 1."""
+        history, unmatched = self._history(query)
+        new_user = history is not None and self._is_new(query.user)
+        user = None if new_user else query.user
+        reasons = self._model.explain(user, query.item, query.n, history=history)
+        return {
+            "items": self._items(reasons),
+            "unknown_user": new_user,
+            "unknown_items": unmatched,
+        }
+
+    def _history(self, query: schemas.Query) -> tuple[Any, list[Id]]:
+        if (given := vars(query).get("history")) is None:
+            return None, []
+        history = self._model.read_history(given)
+        return history, [*history.unmatched, *history.ambiguous]
+
+    def _is_new(self, user: Id | None) -> bool:
+        return user is not None and not self._model.knows_users([user])[0]
+
+    def _items(self, entries: Sequence[tuple[Id, float]]) -> list[schemas.Item]:
+        encode, titles = int if self._item is _as_number else str, self._titles
+        if titles is None:
+            return [{"item": encode(id), "score": score} for id, score in entries]
+        return [{"item": encode(id), "title": titles[id], "score": score} for id, score in entries]
+
+    def _warm_up(self) -> None:
+        """Run every handler once, with short and long lists of ids, which use different kernels."""
+        user, items = self._model.users.item(0), self._model.items[:300].tolist()
+        value = self._model.offset if self._model.predicts else 1.0
+        histories: list[Any] = [{str(item): value for item in items[:size]} for size in (1, 300)]
+        asked: list[tuple[Any, schemas.Query]] = [
+            (self.similar, schemas.Similar(item=items[0])),
+            (self.similar, schemas.Similar(user=user)),
+        ]
+        for history in (None, {"no such title": value}, *histories):
+            who = {"user": user, "history": history}
+            asked += [
+                (self.recommend, schemas.RecommendBody(**who, only=items, exclude=["none"])),
+                (self.predict, schemas.PredictBody(**who, item=items, level=0.9)),
+                (self.explain, schemas.ExplainBody(**who, item=items[0])),
+            ]
+        for answer, query in asked:
+            with suppress(PenchantError):  # not every model predicts, or holds histories
+                answer(query)
+
+
+def _id_encoder(ids: Any) -> Callable[[Any], Any]:
+    """Ids are sent as JSON numbers only if every reader keeps all those of their side exact."""
+    return (
+        _as_number if ids.dtype != object and max(-int(ids[0]), ids[-1]) < _MAX_SAFE else _as_text
+    )
+
+
+def _as_number(id: Id | None) -> Id | None:
+    id = canonical(id) if isinstance(id, str) else id
+    return str(id) if isinstance(id, int) and abs(id) >= _MAX_SAFE else id
+
+
+def _as_text(id: Id | None) -> str | None:
+    return None if id is None else str(id)
