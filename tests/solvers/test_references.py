@@ -38,9 +38,9 @@ def test_als_solves_each_row_with_its_bias_and_a_count_scaled_penalty(table):
 def test_implicit_als_reaches_a_minimum_of_its_objective(table):
     model = penchant.fit(table, penchant.ImplicitALS(5, 300, 2, 3, 0.5))
     x, y, seen = model.user_factors, model.item_factors, ~np.isnan(table)
-    slope = np.where(seen, 3 * table**0.5, 1) * (x @ y.T - seen)
-    np.testing.assert_allclose(slope @ y + 2 * x, 0, atol=0.02)
-    np.testing.assert_allclose(slope.T @ x + 2 * y, 0, atol=0.02)
+    gradient = np.where(seen, 3 * table**0.5, 1) * (x @ y.T - seen)
+    np.testing.assert_allclose(gradient @ y + 2 * x, 0, atol=0.02)
+    np.testing.assert_allclose(gradient.T @ x + 2 * y, 0, atol=0.02)
 
 
 def test_the_running_average_keeps_a_mean_whose_rank_fits():
@@ -61,8 +61,8 @@ def test_pattern_features_span_the_leading_singular_vectors(train):
     scaled = pattern / pattern.sum(1, keepdims=True) ** 0.5 / pattern.sum(0) ** 0.25
     leading = np.linalg.svd(scaled)[0][:, :4]
     features = row_features(LocalProblem(rows), USERS, 8, np.random.default_rng(0)).values[:, :6]
-    left_over = leading - features @ np.linalg.lstsq(features, leading)[0]
-    assert np.linalg.norm(left_over) < 0.01
+    residual = leading - features @ np.linalg.lstsq(features, leading)[0]
+    assert np.linalg.norm(residual) < 0.01
 
 
 def test_moments_pool_across_chunks():

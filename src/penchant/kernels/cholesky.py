@@ -1,7 +1,7 @@
-"""Forming and solving one small symmetric system, inside a kernel.
+"""A blocked Cholesky solver for one small symmetric system, for use inside kernels.
 
 Only the upper triangle of a matrix counts. Loops start at the cache line that holds the diagonal,
-so the lanes just left of it carry finite values of no meaning.
+so the lanes just left of it hold finite garbage.
 """
 
 import math
@@ -22,15 +22,15 @@ from penchant.kernels.simd import (
     zeros,
 )
 
-# The rows of a system's `vectors`. Two right-hand sides share each pass, as the second is free
-# while the first waits for its last step.
+# The rows of a system's `vectors`: two right-hand sides, and each after forward substitution.
+# Substitution is bound by latency, so the second one costs almost nothing.
 FIRST, SECOND = 0, 1
 FIRST_HALFWAY, SECOND_HALFWAY = 2, 3
 _DIAGONAL, _INVERSE = 4, 5
 VECTORS = 6
 
 _BACK = 4  # rows substituted between two vector passes
-_LOST = np.float32(2e-6)  # a pivot this small beside its first value is rounding error
+_SINGULAR = np.float32(2e-6)  # a pivot below this fraction of its diagonal is rounding error
 
 
 @inline
@@ -58,7 +58,7 @@ def add_gram_strip(
 
 @helper
 def factor_in_place(a: Floats, size: int, vectors: Floats) -> None:
-    """Replace `a` by `u`, with `u.T @ u == a`, and solve `u.T @ halfway = side` for both sides.
+    """Replace `a` by `u`, with `u.T @ u == a`, and forward-substitute both right-hand sides.
 
     A direction that the system does not determine gets zero.
     """
@@ -71,7 +71,7 @@ def factor_in_place(a: Floats, size: int, vectors: Floats) -> None:
         bottom = min(top + TILE_HEIGHT, size)
         for row in range(np.uint64(top), np.uint64(bottom)):
             pivot = a[row, row]
-            known = pivot > _LOST * vectors[_DIAGONAL, row]
+            known = pivot > _SINGULAR * vectors[_DIAGONAL, row]
             inverse = np.float32(1) / np.float32(math.sqrt(pivot)) if known else np.float32(0)
             first, second = vectors[FIRST, row] * inverse, vectors[SECOND, row] * inverse
             vectors[_INVERSE, row] = inverse
@@ -88,7 +88,7 @@ def factor_in_place(a: Floats, size: int, vectors: Floats) -> None:
 
 @helper
 def substitute_back(u: Floats, size: int, vectors: Floats) -> None:
-    """Solve `u @ side = halfway` for both sides."""
+    """Back-substitute both right-hand sides, leaving the solutions in `FIRST` and `SECOND`."""
     width = (size + LINE - 1) & -LINE
     for k in range(0, width, LINE):
         store(vectors, (FIRST, k), zeros(LINE))

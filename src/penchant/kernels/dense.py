@@ -6,21 +6,21 @@ from numpy.typing import NDArray
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, aligned, padded
 
-_ROWS_AT_LEAST = 512  # BLAS repacks the small matrix for every chunk
+_MIN_ROWS = 512  # BLAS repacks the small matrix for every chunk
 
 
 def _chunks(rows: int, cost: int) -> list[slice]:
-    chunks = threads.ranges(-(-rows // _ROWS_AT_LEAST), 2 * _ROWS_AT_LEAST * cost)
-    return [slice(part.start * _ROWS_AT_LEAST, part.stop * _ROWS_AT_LEAST) for part in chunks]
+    chunks = threads.ranges(-(-rows // _MIN_ROWS), 2 * _MIN_ROWS * cost)
+    return [slice(part.start * _MIN_ROWS, part.stop * _MIN_ROWS) for part in chunks]
 
 
 def multiply(tall: Floats, small: NDArray[np.floating], out: Floats | None = None) -> Floats:
     """`tall @ small`, aligned. `small` is padded with zeros to fit. `out` may be `tall`."""
     result = aligned(len(tall), small.shape[1]) if out is None else out
-    whole = np.zeros((tall.shape[1], padded(small.shape[1]) if out is None else out.shape[1]), "f")
-    whole[: small.shape[0], : small.shape[1]] = small
+    full = np.zeros((tall.shape[1], padded(small.shape[1]) if out is None else out.shape[1]), "f")
+    full[: small.shape[0], : small.shape[1]] = small
     threads.each(
-        lambda part: np.matmul(tall[part], whole, result[part]), _chunks(len(tall), whole.size)
+        lambda part: np.matmul(tall[part], full, result[part]), _chunks(len(tall), full.size)
     )
     return result
 

@@ -31,13 +31,13 @@ from penchant.kernels.simd import TILE_HEIGHT, prefetch
 from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import fill_normal
 
-_GATHERED = 64  # design rows at a time: with the Gram matrix they stay in the first-level cache
+_BLOCK = 64  # design rows per block; with the Gram matrix they stay in the first-level cache
 _AHEAD = 12
-_SURE = 0.02  # a share of the targets' squares that keeps four digits after a subtraction
-_SHORT = 0.5  # a row with fewer cells than this share of the width is solved in its cells' space
+_RELIABLE = 0.02  # a smaller fraction of the squared targets would be lost to cancellation
+_SHORT = 0.5  # a row with fewer cells than this fraction of the width uses the Woodbury identity
 
 # Rows of `vectors` past those of the solver.
-_RIDGE, _SLACK, _NOISE, _CELL_NOISE = range(VECTORS, VECTORS + 4)
+_RIDGE, _STD, _NOISE, _CELL_NOISE = range(VECTORS, VECTORS + 4)
 _ONE = np.float32(1)
 
 
@@ -68,9 +68,9 @@ class DirectStep:
         """Pack a shift and a weight for each column, and a ridge without its padding."""
         packed = np.empty((len(design), 2), np.float32)
         packed[:, 0], packed[:, 1] = shifts, np.sqrt(weights)
-        whole = np.ones((2, design.shape[1]), np.float32)
-        whole[:, : ridge.shape[1]] = ridge
-        return cls(design, packed, gain, whole, key)
+        full = np.ones((2, design.shape[1]), np.float32)
+        full[:, : ridge.shape[1]] = ridge
+        return cls(design, packed, gain, full, key)
 
     @property
     def costs(self) -> tuple[float, float]:
@@ -101,7 +101,7 @@ class DirectStep:
             none if errors is None else errors,
             solution[:0] if draw is None else draw,
             none if row_scale is None else row_scale,
-            aligned(max(_GATHERED, width), width),
+            aligned(max(_BLOCK, width), width),
             aligned(width, width),
             aligned(VECTORS + 4, width),
         )
@@ -133,7 +133,7 @@ def _solve(
         scale = row_scale[row] if len(row_scale) else _ONE
         for k in range(width):
             penalty = ridge[0, k] + np.float32(count) * ridge[1, k]
-            vectors[_RIDGE, k], vectors[_SLACK, k] = penalty, _ONE / np.float32(math.sqrt(penalty))
+            vectors[_RIDGE, k], vectors[_STD, k] = penalty, _ONE / np.float32(math.sqrt(penalty))
         if drawing:
             fill_normal(vectors, _NOISE, width, key, 2 * (first + row), 1.0)
             if short:
@@ -141,9 +141,9 @@ def _solve(
         cells = columns, values, start, stop, design, shifts, gain, scale
         squares = 0.0
         if short:
-            _solve_short(*cells, solution, row, tile, gram, vectors)
+            _solve_dual(*cells, solution, row, tile, gram, vectors)
         else:
-            squares = _solve_long(*cells, solution, row, tile, gram, vectors)
+            squares = _solve_primal(*cells, solution, row, tile, gram, vectors)
         if drawing:
             set_scaled(draw, row, _ONE, vectors, SECOND, width)
         if len(errors) and squares == 0:
@@ -157,7 +157,7 @@ def _solve(
 
 
 @helper
-def _solve_long(
+def _solve_primal(
     columns: Indices,
     values: Floats,
     start: int,
@@ -182,9 +182,9 @@ def _solve_long(
         clear(gram, k, width)
         gram[k, k] = vectors[_RIDGE, k]
     set_product(vectors, FIRST, vectors, _RIDGE, solution, row, width)
-    whole = np.float64(dot(vectors, FIRST, solution, row, width))
-    for base in range(start, stop, _GATHERED):
-        depth, squares = min(_GATHERED, stop - base), np.float32(0)
+    energy = np.float64(dot(vectors, FIRST, solution, row, width))
+    for base in range(start, stop, _BLOCK):
+        depth, squares = min(_BLOCK, stop - base), np.float32(0)
         for slot in range(depth):
             cell = np.uint64(base + slot)
             column = np.uint32(columns[cell])
@@ -193,11 +193,11 @@ def _solve_long(
             squares += root * root * target * target
             set_scaled(tile, slot, root, design, column, width)
             add_scaled(vectors, FIRST, root * root * target, design, column, width)
-        whole += squares
-        share = -(-_GATHERED * TILE_HEIGHT // width)
+        energy += squares
+        per_strip = -(-_BLOCK * TILE_HEIGHT // width)
         for top in range(0, width, TILE_HEIGHT):  # the next rows arrive while these are multiplied
-            coming = base + depth + top // TILE_HEIGHT * share
-            for ahead in range(coming, coming + share):
+            coming = base + depth + top // TILE_HEIGHT * per_strip
+            for ahead in range(coming, coming + per_strip):
                 soon = columns[min(np.uint64(ahead), last)]
                 fetch(design, soon, width)
                 prefetch(shifts, (soon, 0))
@@ -206,17 +206,17 @@ def _solve_long(
     factor_in_place(gram, width, vectors)
     add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, FIRST_HALFWAY, width)
     add_scaled(vectors, SECOND_HALFWAY, _ONE, vectors, _NOISE, width)
-    left = whole - dot(vectors, FIRST_HALFWAY, vectors, FIRST_HALFWAY, width)
-    left += dot(vectors, _NOISE, vectors, _NOISE, width)
+    loss = energy - dot(vectors, FIRST_HALFWAY, vectors, FIRST_HALFWAY, width)
+    loss += dot(vectors, _NOISE, vectors, _NOISE, width)
     substitute_back(gram, width, vectors)
     for k in range(width):
-        left -= vectors[_RIDGE, k] * (vectors[SECOND, k] - solution[row, k]) ** 2
+        loss -= vectors[_RIDGE, k] * (vectors[SECOND, k] - solution[row, k]) ** 2
     set_scaled(solution, row, _ONE, vectors, FIRST, width)
-    return left / (scale * scale) if left > _SURE * whole else 0.0
+    return loss / (scale * scale) if loss > _RELIABLE * energy else 0.0
 
 
 @helper
-def _solve_short(
+def _solve_dual(
     columns: Indices,
     values: Floats,
     start: int,
@@ -231,10 +231,10 @@ def _solve_short(
     gram: Floats,
     vectors: Floats,
 ) -> None:
-    """Solve one equation a cell, by Woodbury's identity. The draw is left in `vectors[SECOND]`.
+    """Solve the dual system, by the Woodbury identity. The draw is left in `vectors[SECOND]`.
 
-    With the design whitened by the prior, the row moves by `D.T @ inv(D @ D.T + I) @ misses`.
-    The draw is the same move, from a draw of the prior towards targets with noise added.
+    With the design whitened by the prior, the row moves by `D.T @ inv(D @ D.T + I) @ residuals`.
+    A draw is that move from a prior sample to noisy targets (Bhattacharya et al., 2016).
     """
     width, count, last = design.shape[1], stop - start, np.uint64(len(columns) - 1)
     lines = (count + LINE - 1) & -LINE
@@ -248,12 +248,12 @@ def _solve_short(
         column = np.uint32(columns[cell])
         root = scale * shifts[column, 1]
         target = gain * values[cell] - shifts[column, 0]
-        miss = root * (target - dot(solution, row, design, column, width))
-        set_product(tile, slot, vectors, _SLACK, design, column, width)
+        residual = root * (target - dot(solution, row, design, column, width))
+        set_product(tile, slot, vectors, _STD, design, column, width)
         set_scaled(tile, slot, root, tile, slot, width)
-        vectors[FIRST, slot] = miss
+        vectors[FIRST, slot] = residual
         vectors[SECOND, slot] = (
-            miss - dot(tile, slot, vectors, _NOISE, width) - vectors[_CELL_NOISE, slot]
+            residual - dot(tile, slot, vectors, _NOISE, width) - vectors[_CELL_NOISE, slot]
         )
     for slot in range(count):
         clear(gram, slot, lines)
@@ -267,7 +267,7 @@ def _solve_short(
     for slot in range(count):
         add_scaled(vectors, FIRST_HALFWAY, vectors[FIRST, slot], tile, slot, width)
         add_scaled(vectors, SECOND_HALFWAY, vectors[SECOND, slot], tile, slot, width)
-    set_product(vectors, FIRST, vectors, _SLACK, vectors, FIRST_HALFWAY, width)
-    set_product(vectors, SECOND, vectors, _SLACK, vectors, SECOND_HALFWAY, width)
+    set_product(vectors, FIRST, vectors, _STD, vectors, FIRST_HALFWAY, width)
+    set_product(vectors, SECOND, vectors, _STD, vectors, SECOND_HALFWAY, width)
     add_scaled(vectors, SECOND, _ONE, solution, row, width)
     add_scaled(solution, row, _ONE, vectors, FIRST, width)

@@ -1,4 +1,4 @@
-"""Random numbers as a pure function of a key, a row and a position, so any thread can draw them."""
+"""Counter-based random numbers: a pure function of a key, a row and a position, on any thread."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def _mix(state: np.uint64) -> np.uint64:
 
 @inline
 def fill_normal(out: Floats, row: int, count: int, key: int, stream: int, scale: float) -> None:
-    """Fill `out[row, :count]` from one stream with bell-shaped numbers of deviation `scale`.
+    """Fill `out[row, :count]` from one stream with near-normal numbers of deviation `scale`.
 
     Each is a sum of four uniforms. Its mean and variance are exact, which is what Gaussian
     conditionals depend on, and unlike a logarithm it takes a cycle or two.
@@ -56,7 +56,7 @@ def normal_rows(rows: int, rank: int, scale: float, rng: np.random.Generator) ->
 
 @kernel
 def shuffle(cells: Indices, values: Floats, key: int) -> None:
-    """Put pairs of indices, and their values with them, in a random order."""
+    """Shuffle pairs of indices and their values together (Fisher-Yates)."""
     start, half = _mix(np.uint64(key)), np.uint64(32)
     for last in range(np.uint64(1), np.uint64(len(values))):
         other = (_mix(start + last * _GOLDEN) >> half) * np.uint64(last + np.uint64(1)) >> half

@@ -1,4 +1,4 @@
-"""Alternating least squares."""
+"""Alternating least squares with a count-weighted penalty (ALS-WR; Zhou et al., 2008)."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class ALS(Settings):
     biases: bool = True
     """False gives plain `p @ q`, with no mean and no biases."""
     tolerance: float | None = None
-    """Stop when the training error changes by less than this share, three sweeps running."""
+    """Stop when the training error changes by less than this fraction, three sweeps running."""
 
 
 class ALSTrainer(PenalizedTrainer):

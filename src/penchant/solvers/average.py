@@ -7,10 +7,10 @@ from penchant.kernels.dense import cross, multiply
 
 
 class ProductAverage:
-    """Collects `left @ right.T` side by side, and projects to the leading directions when full.
+    """A running mean of `left @ right.T`, as an incremental truncated SVD.
 
-    Directions are ranked by their effect on cells as they are observed: rows count by their
-    ratings.
+    Factors are appended as columns, and truncated when the buffer is full. The SVD weights each row
+    by its number of ratings, so it keeps the directions that matter for likely cells.
     """
 
     def __init__(self, counts: tuple[Offsets, Offsets], rank: int) -> None:
@@ -27,8 +27,8 @@ class ProductAverage:
     def add(self, left: Floats, right: Floats) -> None:
         """Add the product of the first `rank` columns of each."""
         if self._used + self._rank > self._sides[0].shape[1]:
-            for side, turn in zip(self._sides, self._leading(self._kept), strict=True):
-                multiply(side, turn, side[:, : padded(self._kept)])
+            for side, projection in zip(self._sides, self._leading(self._kept), strict=True):
+                multiply(side, projection, side[:, : padded(self._kept)])
             self._used = self._kept
         for side, factors in zip(self._sides, (left, right), strict=True):
             side[:, self._used : self._used + self._rank] = factors[:, : self._rank]
@@ -37,10 +37,10 @@ class ProductAverage:
 
     def factors(self, rank: int) -> list[Floats]:
         """The mean so far, as two aligned matrices of this rank with the strongest column first."""
-        turns = self._leading(rank)
+        projections = self._leading(rank)
         return [
-            multiply(side, turn / self.size**0.5)
-            for side, turn in zip(self._sides, turns, strict=True)
+            multiply(side, projection / self.size**0.5)
+            for side, projection in zip(self._sides, projections, strict=True)
         ]
 
     def _leading(self, rank: int) -> list[Doubles]:
@@ -54,5 +54,7 @@ class ProductAverage:
         squares, vectors = np.linalg.eigh(root.T @ right @ root)
         squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank]
         balance = np.maximum(squares, 1e-12 * squares[0] + 1e-60) ** 0.25
-        turns = np.linalg.solve(root.T, vectors) * balance, root @ vectors / balance
-        return [np.pad(turn, ((0, 0), (0, rank - len(squares)))) for turn in turns]
+        projections = np.linalg.solve(root.T, vectors) * balance, root @ vectors / balance
+        return [
+            np.pad(projection, ((0, 0), (0, rank - len(squares)))) for projection in projections
+        ]

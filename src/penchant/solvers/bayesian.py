@@ -1,4 +1,4 @@
-"""Bayesian factorization by Gibbs sampling: the default for ratings."""
+"""Bayesian probabilistic matrix factorization (BPMF; Salakhutdinov and Mnih, 2008)."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,18 +16,18 @@ from penchant.solvers.settings import Settings
 from penchant.solvers.training import Trainer
 
 _BURN_IN = 10
-_UNWEIGHTED_SWEEPS = 3  # until then a row's errors say more of the start than of the row
+_UNWEIGHTED_SWEEPS = 3  # before that, residuals reflect the random start and not a row's noise
 _CALIBRATING_RATINGS = 2_000_000
-_FIRST_PRECISION = 1.5
-_MOST_PRECISION = 1e4  # noise of a hundredth of the spread: past it float32 would fail first
+_INITIAL_PRECISION = 1.5
+_MAX_PRECISION = 1e4  # noise of 1% of the standard deviation; float32 cannot resolve less
 
 
 @dataclass(frozen=True, repr=False)
 class Bayesian(Settings):
     """The most accurate solver. It learns its own penalties and noise, so it needs no tuning.
 
-    It samples every row's factors and bias in turn, around a mean regressed on who rated what and
-    on any attributes, and averages the samples' predictions into an ordinary factor model.
+    This is BPMF (Salakhutdinov and Mnih, 2008): a Gibbs sampler whose predictions are averaged into
+    a factor model. Prior means are regressed on who rated what and on any attributes, as in Macau.
     """
 
     rank: int | None = None
@@ -37,7 +37,7 @@ class Bayesian(Settings):
 
 
 def default_rank(problem: LocalProblem) -> int:
-    """With the bias, whole cache lines: more where rows have the ratings to use them."""
+    """A rank that grows with the ratings per row, and with the bias fills penalty cache lines."""
     per_row = problem.moments.size / sum(problem.shape)
     rank = 15 if per_row < 5 or problem.moments.size < 10_000 else 31 if per_row < 60 else 63
     return min(rank, 16 * math.ceil((min(problem.shape) + 1) / 16) - 1)
@@ -50,7 +50,7 @@ def default_sweeps(problem: LocalProblem, rank: int) -> int:
 
 
 class BayesianTrainer(Trainer[RatingFactors]):
-    """Its training error is the noise that the sampler currently believes in."""
+    """The Gibbs sampler. Its training error is the sampled standard deviation of the noise."""
 
     patience = math.inf
 
@@ -74,7 +74,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
                 chain.draw[:, : rank + 1] = (
                     np.column_stack([factors * self.scale**0.5, bias]) / self.scale
                 )
-        self.precision = _FIRST_PRECISION
+        self.precision = _INITIAL_PRECISION
         self.burn_in = min(_BURN_IN, self.epochs // 3)
         self.average = ProductAverage(problem.counts, rank)
         self.bias_sums = [np.zeros(size) for size in problem.shape]
@@ -84,17 +84,17 @@ class BayesianTrainer(Trainer[RatingFactors]):
         users, items = self.chains
         size = users.problem.moments.size
         for chain, other in ((users, items), (items, users)):
-            error = chain.sweep(other, self.precision, weigh=epoch >= _UNWEIGHTED_SWEEPS)
+            error = chain.sweep(other, self.precision, sample_weights=epoch >= _UNWEIGHTED_SWEEPS)
             if not math.isfinite(error):
                 return math.inf
             drawn = users.rng.gamma(1 + size / 2) / (0.01 + size * error / self.precision / 2)
-            self.precision = min(drawn, _MOST_PRECISION)
+            self.precision = min(drawn, _MAX_PRECISION)
         if epoch <= self.burn_in:
             self.average.clear()
             for sums in (*self.bias_sums, *self.weight_sums):
                 sums[:] = 0
-        # Given the users' draws, an item is independent of the other items, from which a user's
-        # mean came. So for a cell that was not observed, the product of the means is unbiased.
+        # Conditional means vary less than draws (Rao-Blackwellization). Their product is unbiased
+        # for an unobserved cell, because items are independent given the users' draws.
         self.average.add(users.mean, items.mean)
         for side, chain in enumerate(self.chains):
             self.bias_sums[side] += chain.mean[:, self.rank]
@@ -106,22 +106,22 @@ class BayesianTrainer(Trainer[RatingFactors]):
         users, items = (self._side(side, factors) for side in (USERS, ITEMS))
         part = RatingFactors((users, items), self.rank, self.offset, self.scale)
         for side in (USERS, ITEMS):
-            part.sides[side].prior.ridge[:] += self._hidden_penalty(part, side)
+            part.sides[side].prior.ridge[:] += self._implied_penalty(part, side)
         return part
 
     def _side(self, side: int, factors: list[Floats]) -> SideFactors:
-        """One side's averages, with its prior carried into their basis."""
+        """One side's posterior means, and a Gaussian prior for new rows in the same basis."""
         chain, size = self.chains[side], self.rank + 1
         bias = (self.bias_sums[side] / self.average.size).astype(np.float32)
         rows = align(factors[side], size)
         rows[:, self.rank] = bias
-        # Averages spread less than the rows truly do; the last draws show by how much.
-        strays = multiply(chain.draw, self._turn(self.chains[1 - side], factors[1 - side]))
-        strays -= rows
-        thin = chain.counts**-2.0  # a row with no ratings is most like those with few
-        mean = (thin / thin.sum()).astype(np.float32) @ rows
+        # The prior's covariance is that of the posterior means plus that of a draw around them.
+        change = self._basis_change(self.chains[1 - side], factors[1 - side])
+        deviations = multiply(chain.draw, change) - rows
+        likeness = chain.counts**-2.0  # a new row is most like those with few ratings
+        mean = (likeness / likeness.sum()).astype(np.float32) @ rows
         rows -= mean
-        scatter = (cross(rows, rows) + cross(strays, strays))[:size, :size]
+        scatter = (cross(rows, rows) + cross(deviations, deviations))[:size, :size]
         variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
         ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), np.zeros(size)])
         weight = (self.weight_sums[side] / self.average.size).astype(np.float32)
@@ -129,33 +129,31 @@ class BayesianTrainer(Trainer[RatingFactors]):
             factors[side], bias, weight, Prior(mean[:size].astype(float), axes, ridge)
         )
 
-    def _turn(self, other: Chain, basis: Floats) -> Doubles:
-        """Takes rows that go with the other side's current state to rows that go with `basis`."""
+    def _basis_change(self, other: Chain, basis: Floats) -> Doubles:
+        """The matrix that maps this side's draws to the basis of the other side's `basis`."""
         rank, counts = self.rank, other.counts.astype(np.float32)
         gram = cross(basis, basis, counts)[:rank, :rank]
         gram += (1e-6 * np.trace(gram) + 1e-30) * np.eye(rank)
-        turn = np.eye(rank + 1)
-        turn[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
-        return turn
+        change = np.eye(rank + 1)
+        change[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
+        return change
 
-    def _hidden_penalty(self, part: RatingFactors, side: int) -> Doubles:
-        """The other side's averages hide its doubt, which held these rows back as a penalty does.
+    def _implied_penalty(self, part: RatingFactors, side: int) -> Doubles:
+        """The extra L2 penalty, fixed and per rating, with which fold-in reproduces these rows.
 
-        This is the penalty, fixed and for each rating, that best explains the pull which the prior
-        alone leaves unbalanced. Where counts are too alike to tell the two apart, it is fixed.
+        Posterior means drop the other side's variance, which acted as a penalty during sampling.
+        It is regressed on the rows' counts; where those barely vary, all of it is taken as fixed.
         """
         cells = self.chains[side].problem.rows(side)
         rows = np.arange(0, len(cells), 1 + len(cells.data) // _CALIBRATING_RATINGS)
-        place, pull = part.balance(cells.take(rows), side, rows)
-        squares, counts = place**2 + 1e-18, cells.counts[rows, None]
-        needed = (pull - part.sides[side].prior.ridge[0] * place) * place / squares
-        usual, whole = (
-            np.average(np.broadcast_to(of, place.shape), 0, squares) for of in (counts, needed)
+        position, gradient = part.balance(cells.take(rows), side, rows)
+        squares, counts = position**2 + 1e-18, cells.counts[rows, None]
+        needed = (gradient - part.sides[side].prior.ridge[0] * position) * position / squares
+        mean_count, penalty = (
+            np.average(np.broadcast_to(of, position.shape), 0, squares) for of in (counts, needed)
         )
-        spread = np.sum(squares * ((counts - usual) ** 2 + (0.2 * usual) ** 2), axis=0)
-        slope, whole = (
-            np.sum(squares * (counts - usual) * needed, axis=0) / spread,
-            np.maximum(whole, 0),
-        )
-        slope = np.clip(slope, 0, whole / usual)
-        return np.array([np.maximum(whole - slope * usual, 0), slope])
+        variation = np.sum(squares * ((counts - mean_count) ** 2 + (0.2 * mean_count) ** 2), axis=0)
+        slope = np.sum(squares * (counts - mean_count) * needed, axis=0) / variation
+        penalty = np.maximum(penalty, 0)
+        slope = np.clip(slope, 0, penalty / mean_count)
+        return np.array([np.maximum(penalty - slope * mean_count, 0), slope])

@@ -1,4 +1,4 @@
-"""A summary of the values, which shards of them can each compute."""
+"""Summary statistics of the values, which can be computed in shards and pooled."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _CHUNK = 1 << 16  # stays in the cache over the passes
 
 
 class Moments(NamedTuple):
-    """The size, centre, spread and ends of some values."""
+    """The count, mean, variance and extremes of some values."""
 
     size: int
     mean: float
@@ -50,7 +50,7 @@ class Moments(NamedTuple):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Each end that occurs more than once, as a scale's ends do, by its shortest decimal."""
+        """The lowest and highest value, each only if it repeats, as the ends of a scale do."""
         low = float(str(np.float32(self.lowest))) if self.at_lowest > 1 else -math.inf
         return low, float(str(np.float32(self.highest))) if self.at_highest > 1 else math.inf
 

@@ -1,7 +1,7 @@
-"""What is known of a row before its values are: who rated what, and any attributes.
+"""Features for a row's prior mean: who rated what, and any attributes.
 
 Which items a user chose says much about the ratings they give. The leading singular vectors of
-the 0/1 matrix carry most of that, at a small fraction of the cost of SVD++.
+the 0/1 matrix carry most of that, at a small fraction of the cost of SVD++ (Koren, 2008).
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from penchant.kernels.streams import normal_rows
 from penchant.solvers.problem import LocalProblem
 
 _FEWEST_VECTORS, _MOST_VECTORS = 62, 254  # with two more columns, whole cache lines
-_SPARE_VECTORS = 18  # let the wanted ones converge in a few passes
+_OVERSAMPLING = 18  # let the wanted ones converge in a few passes
 _PASSES = 3
 
 
@@ -24,7 +24,7 @@ class Features(NamedTuple):
     values: Floats
     """Aligned."""
     groups: Indices
-    """For each column, the group that shares one strength of penalty."""
+    """For each column, the group that shares one ridge penalty."""
 
 
 def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Generator) -> Features:
@@ -35,7 +35,7 @@ def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Gen
     )
     pattern -= pattern.mean(axis=0)
     pattern /= max(float(np.sqrt(np.mean(pattern**2))), 1e-4)  # a full table has no pattern
-    # Later singular vectors matter less, so each octave of them learns its own strength.
+    # Later singular vectors matter less, so each octave of them learns its own penalty.
     groups = [0, 1, *(2 + np.log2(1 + np.arange(pattern.shape[1])).astype(int))]
     columns = [np.ones_like(logs), (logs - logs.mean()) / (logs.std() + 1e-3), pattern]
     if (attributes := problem.attributes[side]) is not None:
@@ -47,18 +47,18 @@ def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Gen
 def _singular_vectors(
     problem: LocalProblem, side: int, count: int, rng: np.random.Generator
 ) -> Floats:
-    """By subspace iteration, on the 0/1 matrix times `own count ** -1/2 * other count ** -1/4`."""
+    """Randomized SVD (Halko et al., 2011) of the 0/1 matrix, scaled down in busy rows."""
     own, other = problem.rows(side), problem.rows(1 - side)
     own_scale = (own.counts**-0.5).astype(np.float32)[:, None]
     other_scale = (other.counts**-0.25).astype(np.float32)[:, None]
-    vectors = normal_rows(len(own), count + _SPARE_VECTORS, 1.0, rng)
+    vectors = normal_rows(len(own), count + _OVERSAMPLING, 1.0, rng)
     for _ in range(_PASSES):
         vectors *= own_scale
         image = other.sums(vectors)
         image *= other_scale
-        strengths, basis = np.linalg.eigh(cross(image, image))
-        real = strengths > 1e-6 * strengths[-1]
-        multiply(image, basis[:, real] / np.sqrt(strengths[real]), image)
+        eigenvalues, basis = np.linalg.eigh(cross(image, image))
+        nonzero = eigenvalues > 1e-6 * eigenvalues[-1]
+        multiply(image, basis[:, nonzero] / np.sqrt(eigenvalues[nonzero]), image)
         image *= other_scale
         vectors = own.sums(image)
         vectors *= own_scale

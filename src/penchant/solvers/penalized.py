@@ -5,7 +5,7 @@ With values standardized, and `n` the number of ratings in a row, they minimize
     sum over ratings of (value - user bias - item bias - p @ q)^2
         + regularization * sum over rows of n * |factors|^2
 
-Thin rows get a little more, which a count-scaled penalty alone would leave to overfit: see `ridge`.
+A fixed penalty is added, because rows with few ratings would otherwise overfit: see `ridge`.
 """
 
 import math
@@ -20,19 +20,19 @@ from penchant.solvers.factors import Prior, RatingFactors, SideFactors, Start
 from penchant.solvers.problem import Problem
 from penchant.solvers.training import Trainer
 
-# The share of the noise level that the default penalty suppresses. More would be safe against
-# noise and lose weak signal; it was chosen on hold-outs of nine public sets.
-_PENALTY_SHARE = 0.33
-_PHANTOM_RATINGS = 20
+# The default penalty, as a fraction of the largest singular value of pure noise. More would fit
+# less noise and lose weak signal; it was chosen on hold-outs of nine public sets.
+_PENALTY_FRACTION = 0.33
+_PSEUDO_COUNT = 20  # the fixed penalty on factors is that of this many ratings
 _BIAS_PENALTY = 3.0  # a bias is halved at this many ratings
-_LEAST_PENALTY = 1e-6  # picks the shortest solution where there are many
-_EASING, _EASING_EPOCHS = 0.6, 20
+_MIN_PENALTY = 1e-6  # picks the minimum-norm solution where there are many
+_ANNEALING, _ANNEALING_EPOCHS = 0.6, 20
 _OPEN_ENDED_EPOCHS = 1000
-_UPDATE_SWEEPS = 3  # with a lower penalty than the default, more than one would chase the noise
+_UPDATE_SWEEPS = 3  # with a penalty below the default, more than one sweep overfits
 
 
 class PenalizedTrainer(Trainer[RatingFactors]):
-    """Settles the shared settings and holds the parameters, in standardized units."""
+    """Fills in the shared settings and holds the parameters, in standardized units."""
 
     default_rank: int
     default_epochs: int
@@ -47,11 +47,11 @@ class PenalizedTrainer(Trainer[RatingFactors]):
         self.epochs = settings.epochs or (_OPEN_ENDED_EPOCHS if open_ended else self.default_epochs)
         self.offset, self.scale = problem.moments.units(centred=settings.biases)
         # Without biases the scale includes the mean, beside which the noise is smaller.
-        usual = _PENALTY_SHARE * problem.sparsity * problem.moments.units()[1] / self.scale
-        self._first_penalty = usual if start is None else 0.0
+        default = _PENALTY_FRACTION * problem.sparsity * problem.moments.units()[1] / self.scale
+        self._first_penalty = default if start is None else 0.0
         given = settings.regularization
-        self.regularization: float = float(f"{usual:.2g}") if given is None else given
-        self.update_sweeps = _UPDATE_SWEEPS if self.regularization > 0.8 * usual else 1
+        self.regularization: float = float(f"{default:.2g}") if given is None else given
+        self.update_sweeps = _UPDATE_SWEEPS if self.regularization > 0.8 * default else 1
         self.settings = replace(
             settings, rank=self.rank, epochs=self.epochs, regularization=self.regularization
         )
@@ -79,15 +79,15 @@ class PenalizedTrainer(Trainer[RatingFactors]):
         """(2, rank + 1): the fixed penalty and the one per rating, on each factor and the bias.
 
         Exact steps from a random start with little penalty can be trapped far from the minimum. So
-        a penalty below the default is approached from there, in the first half of the epochs.
+        a lower penalty than the default is annealed from the default, in the first half of the fit.
         """
         penalty = self.regularization
-        if epoch < min(self.epochs // 2, _EASING_EPOCHS):
-            penalty = max(penalty, self._first_penalty * _EASING**epoch)
+        if epoch < min(self.epochs // 2, _ANNEALING_EPOCHS):
+            penalty = max(penalty, self._first_penalty * _ANNEALING**epoch)
         ridge = np.zeros((2, self.rank + 1))
-        ridge[:, :-1] = [[_PHANTOM_RATINGS * penalty], [penalty]]
+        ridge[:, :-1] = [[_PSEUDO_COUNT * penalty], [penalty]]
         ridge[0, -1] = min(_BIAS_PENALTY, 100 * penalty)
-        ridge[0] = np.maximum(ridge[0], _LEAST_PENALTY)
+        ridge[0] = np.maximum(ridge[0], _MIN_PENALTY)
         return ridge
 
     def rmse(self, squares: float) -> float:

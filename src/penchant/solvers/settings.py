@@ -1,4 +1,4 @@
-"""What the solvers' settings share: one word for one thing, each with one range."""
+"""The base class of the solvers' settings, and the allowed range of each."""
 
 from dataclasses import dataclass, fields
 

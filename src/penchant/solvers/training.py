@@ -1,4 +1,4 @@
-"""The one loop of epochs: progress, validation, early stopping and divergence."""
+"""The training loop of every solver: progress, validation, early stopping and divergence."""
 
 import copy
 import math
@@ -12,11 +12,11 @@ import numpy as np
 from penchant.errors import DivergenceError
 from penchant.solvers.settings import Settings
 
-Part = TypeVar("Part")
+Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Called with the name of a stage, the steps done and the most there can be."""
 
-_STILL_EPOCHS = 3  # one quiet epoch can be a saddle, or the chance of a shuffle
+_STALLED_EPOCHS = 3  # a single epoch with no change can be a saddle point, or luck
 
 
 class Epoch(NamedTuple):
@@ -29,7 +29,7 @@ class Epoch(NamedTuple):
     validation_rmse: float | None
 
 
-class Trainer(ABC, Generic[Part]):
+class Trainer(ABC, Generic[Result]):
     """A fit in progress."""
 
     settings: Settings
@@ -45,19 +45,19 @@ class Trainer(ABC, Generic[Part]):
         """Run one epoch, and give its training error in the user's units."""
 
     @abstractmethod
-    def result(self) -> Part:
+    def result(self) -> Result:
         """The fit so far. It may share memory with the trainer."""
 
 
 def train(
-    trainer: Trainer[Part],
-    validate: Callable[[Part], float] | None = None,
+    trainer: Trainer[Result],
+    validate: Callable[[Result], float] | None = None,
     progress: Progress | None = None,
-) -> tuple[Part, tuple[Epoch, ...]]:
+) -> tuple[Result, tuple[Epoch, ...]]:
     """Run epochs until done. With `validate`, the result is that of the best epoch."""
     began, curve = time.perf_counter(), list[Epoch]()
-    best: tuple[float, int, Part] | None = None
-    still = 0
+    best: tuple[float, int, Result] | None = None
+    stalled = 0
     for epoch in range(trainer.epochs):
         with np.errstate(all="ignore"):
             error = trainer.step(epoch)
@@ -65,15 +65,15 @@ def train(
             raise DivergenceError(f"The fit diverged in epoch {epoch + 1}. {trainer.remedy}")
         held_out = None
         if validate is not None:
-            held_out = validate(part := trainer.result())
+            held_out = validate(result := trainer.result())
             if best is None or held_out < best[0]:
-                best = held_out, epoch, copy.deepcopy(part)
+                best = held_out, epoch, copy.deepcopy(result)
         before = curve[-1].training_rmse if curve else None
         if trainer.tolerance is not None and error is not None and before is not None:
-            still = still + 1 if abs(before - error) <= trainer.tolerance * before else 0
+            stalled = stalled + 1 if abs(before - error) <= trainer.tolerance * before else 0
         curve.append(Epoch(time.perf_counter() - began, error, held_out))
         if progress is not None:
             progress(type(trainer.settings).__name__, epoch + 1, trainer.epochs)
-        if still == _STILL_EPOCHS or (best is not None and epoch - best[1] >= trainer.patience):
+        if stalled == _STALLED_EPOCHS or (best is not None and epoch - best[1] >= trainer.patience):
             break
     return trainer.result() if best is None else best[2], tuple(curve)
