@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import completing, evaluate, fitting, info, recommend, serve
+from penchant.cli import completing, evaluate, fit_update, info, recommend, serve
 
 app = App(
     name="penchant",
@@ -19,12 +19,12 @@ app = App(
     result_action="return_none",
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    fitting.fit,
+    fit_update.fit,
     recommend.predict,
     recommend.recommend,
     recommend.similar,
     recommend.explain,
-    fitting.update,
+    fit_update.update,
     evaluate.evaluate,
     evaluate.tune,
     completing.complete,

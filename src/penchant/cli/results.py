@@ -36,7 +36,7 @@ class Output:
 
     @property
     def is_table(self) -> bool:
-        """Whether a person is reading, and asked for no other form."""
+        """Whether to draw a table: the output is a terminal, and no format was asked for."""
         return self.path is None and not self.json and sys.stdout.isatty()
 
     def check(self, *inputs: str | None) -> None:
@@ -60,7 +60,7 @@ class Output:
         if self.is_table:
             _show(frames)
             return
-        target: Any = self.path or (_Screen() if sys.stdout.isatty() else sys.stdout)
+        target: Any = self.path or (_EscapedStdout() if sys.stdout.isatty() else sys.stdout)
         format: Format | None = "json" if self.json and self.path is None else None
         if cells := write_table(frames, target, format=format, escape=not self.no_escape):
             note(
@@ -68,18 +68,18 @@ class Output:
                 "as a formula; --no-escape leaves it out."
             )
 
-    def write_record(self, facts: dict[str, Any]) -> None:
-        """Write a table of one row, which a terminal shows as a line for each fact."""
+    def write_record(self, fields: dict[str, Any]) -> None:
+        """Write a table of one row, which a terminal shows as a line for each field."""
         import polars as pl
 
         if self.is_table:
-            show_table(["", ""], [fact for fact in facts.items() if fact[1] is not None])
+            show_table(["", ""], [pair for pair in fields.items() if pair[1] is not None])
         else:
-            self.write(pl.DataFrame([facts]))
+            self.write(pl.DataFrame([fields]))
 
 
-class _Screen(io.TextIOBase):
-    """Standard output for JSON, which lets some control characters through."""
+class _EscapedStdout(io.TextIOBase):
+    """Standard output for JSON on a terminal: escapes the control characters that JSON allows."""
 
     def write(self, text: str) -> int:
         return sys.stdout.write("\n".join(map(plain, text.split("\n"))))

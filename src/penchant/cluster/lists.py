@@ -1,11 +1,6 @@
 """Every user's list, made on a cluster and written as Parquet parts."""
 
-import os
 import re
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +9,7 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from penchant import limits
+from penchant import drafts, limits
 from penchant.cluster import shards
 from penchant.cluster.census import Tally
 from penchant.cluster.parcels import Parcel, unpack
@@ -22,8 +17,8 @@ from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, id_series, read_parts
 from penchant.cluster.workers import Workers, connected, hold
 from penchant.data.vocabulary import Vocabulary
-from penchant.errors import InputError, OutputError, PenchantError, SettingError
-from penchant.io.output import PathLike, atomic
+from penchant.errors import InputError, OutputError, SettingError
+from penchant.io.output import PathLike, atomic, output_errors, resolved
 from penchant.kernels.arrays import Mask
 from penchant.limits import whole
 from penchant.model.frames import list_frames
@@ -70,7 +65,10 @@ def recommend_all(
     lookup.report("An unknown item is ignored.")
     if data is None:
         state.histories("Give the ratings that it was fitted on, with data= (--data).")
-    with _replacing(folder) as (draft, target), connected(client) as workers:
+    target = resolved(folder)
+    _check_replaceable(folder)
+    replacing = drafts.replacing(target, folder=True)
+    with output_errors(folder), replacing as draft, connected(client) as workers:
         # Fresh vocabularies leave their lookup tables behind.
         users, items = (Vocabulary(side.ids) for side in state.vocabularies)
         shared = workers.share(replace(state, vocabularies=(users, items), history=None))
@@ -82,6 +80,7 @@ def recommend_all(
         names = [name for written in workers.gather(tasks) for name in written]
         for unfinished in draft.glob(".*"):  # of a worker that died
             unfinished.unlink()
+        _check_replaceable(folder)
     return [target / name for name in names]
 
 
@@ -130,37 +129,10 @@ def _write(
     return names
 
 
-@contextmanager
-def _replacing(folder: PathLike) -> Iterator[tuple[Path, Path]]:
-    """An empty folder and the target whose place it takes if the block succeeds."""
-    target = Path(os.path.realpath(Path(folder).expanduser()))
-    hidden = target.parent / f".{target.name[:40]}.{secrets.token_hex(6)}"
-    draft, old = Path(f"{hidden}.new"), Path(f"{hidden}.old")
-    try:
-        _check_replaceable(folder, target)
-        draft.mkdir()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft, target
-        _check_replaceable(folder, target)
-        if target.exists():
-            target.rename(old)
-        draft.rename(target)
-    except OSError as error:
-        if isinstance(error, PenchantError):
-            raise
-        raise OutputError(
-            f"Cannot write {folder}: {error.strerror or error}. Nothing there was changed."
-        ) from error
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        for leftover in draft, old:
-            shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _check_replaceable(folder: PathLike, target: Path) -> None:
-    for entry in target.iterdir() if target.exists() else ():
+def _check_replaceable(folder: PathLike) -> None:
+    with output_errors(folder):
+        entries = list(resolved(folder).iterdir()) if resolved(folder).exists() else []
+    for entry in entries:
         if not _PART_NAME.fullmatch(entry.name):
             raise OutputError(
                 f"{folder} holds {entry.name}, which is no part of earlier lists and would be "

@@ -26,7 +26,7 @@ class TitleIndex:
                 self._items[key].append((index, year))
 
     def find(self, title: str, year: int | None = None) -> list[int]:
-        """Every item that this could be."""
+        """The index of every item with this title and, if one is given, this year."""
         name, own_year = _split_year(title)
         year = own_year or year
         found = self._items.get(_key(name), [])

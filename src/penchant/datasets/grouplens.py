@@ -27,7 +27,7 @@ _RATINGS = {"ml-100k": "u.data", "ml-1m": "ratings.dat"}
 
 
 class MovieLens(NamedTuple):
-    """One set."""
+    """A MovieLens data set."""
 
     ratings: Ratings
     """With their times."""

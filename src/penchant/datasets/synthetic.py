@@ -23,7 +23,7 @@ def low_rank(
 ) -> tuple[Ratings, Doubles]:
     """Some cells of a random low-rank matrix, and the whole true matrix.
 
-    Both factors are standard normal less 0.5. Ids are the row and column numbers.
+    Both factors are normal, with mean -0.5 and variance 1. Ids are the row and column numbers.
 
     Args:
         users: The number of rows.
@@ -32,7 +32,7 @@ def low_rank(
         per_user: How many cells each user has, or the `(fewest, most)` to draw that from.
         density: Instead, the share of each user's cells that is observed: 0.2 by default.
         noise: The standard deviation of the normal noise on the observed values.
-        seed: Of everything random.
+        seed: The random seed.
     """
     users, items = whole("users", users, 1, limits.IDS), whole("items", items, 1, limits.IDS)
     rank = whole("rank", rank, 1, limits.RANK)

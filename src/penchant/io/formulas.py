@@ -1,4 +1,4 @@
-"""The apostrophe that keeps a spreadsheet from running a CSV file's text as a formula."""
+"""Guard against CSV injection: a leading apostrophe keeps a spreadsheet from running a cell."""
 
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ _PLAIN_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def needs_escape(text: Text, *, verbatim: bool = False) -> Text:
-    """Text that already has an apostrophe gets another, unless it is a cell as it was read."""
+    """Marks the formulas. Escaped text is escaped again so that it reads back, unless verbatim."""
     apostrophes = "" if verbatim else "'*"
     return text.str.contains(f"^{apostrophes}{_STARTS}") & ~text.str.contains(_PLAIN_NUMBER)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from penchant.errors import InputError
 from penchant.io.table import LINE_NUMBER, Table
 from penchant.io.values import NoRowsError
 
-_HEAD = 100_000
-_BATCH = 4_000_000
+_HEAD_ROWS = 100_000
+_BATCH_ROWS = 4_000_000
 
 
 def from_lazy(frame: pl.LazyFrame, source: str, header: list[str] | None) -> Table:
-    """The table of a query, which is run a slice at a time."""
+    """The table of a lazy frame, which is collected a slice at a time."""
     old = frame.collect_schema().names()
     limits.check_limit(f"The number of columns in {source}", len(old), limits.COLUMNS)
     if not old:
@@ -31,10 +32,10 @@ def from_lazy(frame: pl.LazyFrame, source: str, header: list[str] | None) -> Tab
         return columns.slice(start, size).collect().with_row_index(LINE_NUMBER, start + 1)
 
     def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
-        for start in range(_HEAD, height, _BATCH):
-            yield batch(cells.select(*forms), start, _BATCH)
+        for start in range(_HEAD_ROWS, height, _BATCH_ROWS):
+            yield batch(cells.select(*forms), start, _BATCH_ROWS)
 
-    return Table(source, header, batch(cells, 0, _HEAD), rest)
+    return Table(source, header, batch(cells, 0, _HEAD_ROWS), rest)
 
 
 def from_memory(data: Any) -> Table:
@@ -81,9 +82,8 @@ def _from_pandas(frame: Any) -> Table:
         names = [name or "" for name in index.names] + names
         columns = [index.get_level_values(level) for level in range(index.nlevels)] + columns
     table = _from_columns(columns, list(map(str, names)))
-    table.pivoted = frame.columns.name is not None
-    table.row_labels = _series(index) if plain else None
-    return table
+    labels = _series(index) if plain else None
+    return replace(table, pivoted=frame.columns.name is not None, row_labels=labels)
 
 
 def _from_columns(columns: Sequence[Any], header: list[str] | None) -> Table:

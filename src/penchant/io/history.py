@@ -104,9 +104,9 @@ def read_history(
             name = str(entry.title or entry.id) + (f" ({entry.year})" if entry.year else "")
             (ambiguous if matches else unmatched).append(name)
     order = sorted(found)
-    settled = np.array([found[index] for index in order], np.float32) if valued else None
+    merged = np.array([found[index] for index in order], np.float32) if valued else None
     return History(
-        np.array(order, np.int32), settled, tuple(unmatched), tuple(ambiguous), tuple(notes)
+        np.array(order, np.int32), merged, tuple(unmatched), tuple(ambiguous), tuple(notes)
     )
 
 
@@ -150,6 +150,6 @@ def _match(entry: _Entry, items: Vocabulary, titles: NDArray[Any] | None) -> lis
         by_title = index_of(titles).find(title, entry.year) if loose or " " in title else []
     if by_id in by_title:
         return [by_id]
-    # Another service's number may be one of ours by chance, so a title that differs overrules it.
-    disproved = titles is not None and titles is not items.ids and titles[by_id] is not None
-    return by_title or ([by_id] if by_id >= 0 and not (entry.title and disproved) else [])
+    # Another service's id may equal one of ours by chance, so a title that differs overrules it.
+    has_title = titles is not None and titles is not items.ids and titles[by_id] is not None
+    return by_title or ([by_id] if by_id >= 0 and not (entry.title and has_title) else [])

@@ -1,15 +1,15 @@
-"""Output files that are either whole or not there."""
+"""Output files that are checked before any work is done, and written atomically."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from penchant import drafts
 from penchant.errors import OutputError, PenchantError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -17,10 +17,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def check_output(path: PathLike, inputs: Iterable[Any] = ()) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input."""
-    with _explained(path):
+    with output_errors(path):
         if _is_stream(path):
             return
-        target = _target(path)
+        target = resolved(path)
         if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
             raise OutputError(f"Cannot write {path}: it is a folder. Give a file name.")
         if not target.parent.is_dir():
@@ -37,7 +37,7 @@ def check_output(path: PathLike, inputs: Iterable[Any] = ()) -> None:
 def atomic(path: PathLike) -> Iterator[Path]:
     """Give an empty file to write to, which takes the place of `path` if the block succeeds."""
     check_output(path)
-    with _explained(path):
+    with output_errors(path):
         if _is_stream(path):
             with tempfile.TemporaryDirectory() as folder:
                 draft = Path(folder, "draft")
@@ -46,24 +46,12 @@ def atomic(path: PathLike) -> Iterator[Path]:
                 with draft.open("rb") as source, Path(path).open("ab") as stream:
                     shutil.copyfileobj(source, stream)
             return
-        target = _target(path)
-        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
-        try:
-            replacing = target.exists()
-            draft.touch(0o600 if replacing else 0o666, exist_ok=False)
-            # Noted now, because some writers put a file of their own in the draft's place.
-            mode = (target if replacing else draft).stat().st_mode
+        with drafts.replacing(resolved(path)) as draft:
             yield draft
-            _sync(draft, os.O_RDWR)
-            draft.chmod(mode & 0o777)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-        with suppress(OSError):  # not every system can sync a folder
-            _sync(target.parent, os.O_RDONLY)
 
 
-def _target(path: PathLike) -> Path:
+def resolved(path: PathLike) -> Path:
+    """The absolute path, with "~" and links followed."""
     return Path(os.path.realpath(Path(path).expanduser()))
 
 
@@ -87,16 +75,9 @@ def _files(inputs: Iterable[Any]) -> Iterator[Path]:
                 yield from map(Path, glob(str(given), recursive=True))  # noqa: PTH207
 
 
-def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 @contextmanager
-def _explained(path: PathLike) -> Iterator[None]:
+def output_errors(path: PathLike) -> Iterator[None]:
+    """Turn an `OSError` in the block into an `OutputError` that names the path."""
     try:
         yield
     except (PenchantError, BrokenPipeError):

@@ -1,4 +1,4 @@
-"""The one way in for every table: paths, standard input, open files and objects in memory."""
+"""Open any source of a table: a path, standard input, an open file or an object in memory."""
 
 import bz2
 import gzip
@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from glob import glob
 from itertools import chain
 from pathlib import Path
@@ -25,8 +26,8 @@ from penchant.io.options import FileOptions, check_options
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.io.workbook import read_workbook
 
-_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_DAMAGE = (
+_CODECS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_READ_ERRORS = (
     *(OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError),
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError),
 )
@@ -52,19 +53,19 @@ def open_source(data: Any, options: FileOptions, expected: Expected) -> Iterator
                 opened = _from_stream(
                     _binary(data, options, stack), source, options, expected, stack
                 )
-            if isinstance(opened, Table):
-                opened.dialect.decimal = options.get("decimal")
+            if isinstance(opened, Table) and (decimal := options.get("decimal")):
+                opened = replace(opened, dialect=replace(opened.dialect, decimal=decimal))
             yield opened
     except PenchantError:
         raise
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({quoted(error)})"
         raise InputError(f"Cannot read {source}: {reason}.") from error
 
 
 @contextmanager
 def open_table(data: Any, options: FileOptions, expected: Expected) -> Iterator[Table]:
-    """As `open_source`, where a matrix will not do."""
+    """As `open_source`, but a sparse matrix is an error."""
     with open_source(data, options, expected) as table:
         if not isinstance(table, Table):
             raise InputError(f"{_name(data)} holds a sparse matrix, and a table is needed here.")
@@ -117,8 +118,8 @@ def _binary(data: Any, options: FileOptions, stack: ExitStack) -> Any:
     return file
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back, which a pipe cannot do. The stream is left open."""
+class _PrefixedStream(io.RawIOBase):
+    """Replays the bytes that were read to detect the format, since a pipe cannot seek."""
 
     def __init__(self, start: bytes, stream: Any) -> None:
         self._start, self._stream = io.BytesIO(start), stream
@@ -138,24 +139,24 @@ def _from_stream(
     options: FileOptions,
     expected: Expected,
     stack: ExitStack,
-    packed: bool = False,
+    nested: bool = False,
 ) -> Table | Any:
     start = file.read(16)
-    stream: Any = io.BufferedReader(_Rejoined(start, file), 1 << 20)
-    for magic, unpack in _PACKED.items():
-        if start.startswith(magic) and not packed:
+    stream: Any = io.BufferedReader(_PrefixedStream(start, file), 1 << 20)
+    for magic, decompress in _CODECS.items():
+        if start.startswith(magic) and not nested:
             return _from_stream(
-                stack.enter_context(unpack(stream)), source, options, expected, stack, True
+                stack.enter_context(decompress(stream)), source, options, expected, stack, True
             )
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{source} is an old or locked Excel file. Save it as xlsx or CSV.")
     if start.startswith((b"PAR1\x15", b"PAR1\x19")):
-        return _from_parquet(_all_of(stream, source), source)
+        return _from_parquet(_read_all(stream, source), source)
     if start.lower().startswith(b"%%matrixmarket"):
-        return _read_matrix(_all_of(stream, source), source)
-    if not start.startswith(b"PK\x03\x04") or packed:
+        return _read_matrix(_read_all(stream, source), source)
+    if not start.startswith(b"PK\x03\x04") or nested:
         return _from_text(stream, source, options, expected)
-    content = _all_of(stream, source)
+    content = _read_all(stream, source)
     archive = zipfile.ZipFile(io.BytesIO(content))
     members = [
         part
@@ -174,10 +175,10 @@ def _from_stream(
         return read_workbook(archive, source, options, expected)
     if "format.npy" in names:
         return _read_matrix(content, source)
-    raise InputError(f"{source} is not a workbook, a SciPy matrix or one packed table. Unpack it.")
+    raise InputError(f"{source} is not a workbook, a SciPy matrix or one zipped table. Unpack it.")
 
 
-def _all_of(stream: io.BufferedIOBase, source: str) -> bytes:
+def _read_all(stream: io.BufferedIOBase, source: str) -> bytes:
     content = io.BytesIO()
     while content.write(stream.read(1 << 24)):
         _check_unpacked(source, content.tell())
@@ -265,7 +266,7 @@ def _read_matrix(content: bytes, source: str) -> Any:
             return matrix
         if b"\0" in content:  # which would crash SciPy's parser
             raise InputError(f"{source} is damaged: a MatrixMarket file holds only text.")
-        # SciPy sets aside room for as many entries as the file claims.
+        # SciPy allocates as many entries as the header declares.
         if matrix_io.mminfo(io.BytesIO(content))[2] > 2 * len(content):
             raise InputError(f"{source} is cut short: it has fewer entries than it says.")
         return matrix_io.mmread(io.BytesIO(content + b"\n"))

@@ -18,10 +18,8 @@ from penchant import limits
 from penchant.errors import OutputError
 from penchant.io import formulas
 from penchant.io.dialect import STAND_IN
-from penchant.io.output import PathLike, atomic, check_output
+from penchant.io.output import PathLike, atomic
 from penchant.io.table import Dialect
-
-__all__ = ["Format", "atomic", "check_output", "file_format", "write_table"]
 
 Format: TypeAlias = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 
@@ -61,16 +59,16 @@ def write_table(
     says that text cells are as they stood in a file.
     """
     format, dialect = format or file_format(target), dialect or Dialect()
-    pieces = _pieces([frames] if isinstance(frames, pl.DataFrame) else frames)
-    first = next(pieces, pl.DataFrame())
+    slices = _slices([frames] if isinstance(frames, pl.DataFrame) else frames)
+    first = next(slices, pl.DataFrame())
     names = header if isinstance(header, list) else first.columns if header else None
-    pieces = chain([first], pieces)
+    slices = chain([first], slices)
 
     def write_text(write: Callable[[str], Any]) -> int:
         if format in ("json", "jsonl"):
-            _write_json(_renamed(pieces, names), write, as_lines=format == "jsonl")
+            _write_json(_renamed(slices, names), write, as_lines=format == "jsonl")
             return 0
-        return _write_csv(pieces, names, write, format, dialect, escape, verbatim)
+        return _write_csv(slices, names, write, format, dialect, escape, verbatim)
 
     target = sys.stdout if target == "-" else target
     if not isinstance(target, str | os.PathLike):
@@ -79,25 +77,25 @@ def write_table(
         return write_text(target.write)
     with atomic(target) as draft:
         if format == "parquet":
-            _write_parquet(_renamed(pieces, names), draft)
+            _write_parquet(_renamed(slices, names), draft)
         elif format == "xlsx":
-            _write_workbook(pieces, names, draft, verbatim)
+            _write_workbook(slices, names, draft, verbatim)
         else:
-            packed, plain = os.fspath(target).lower().endswith(".gz"), format in ("csv", "tsv")
+            gzipped, plain = os.fspath(target).lower().endswith(".gz"), format in ("csv", "tsv")
             encoder = codecs.getincrementalencoder(dialect.encoding if plain else "utf-8")()
-            with gzip.open(draft, "wb", 6) if packed else draft.open("wb") as file:
+            with gzip.open(draft, "wb", 6) if gzipped else draft.open("wb") as file:
                 file.write(encoder.encode("\ufeff" * (plain and dialect.byte_order_mark)))
                 return write_text(lambda text: file.write(encoder.encode(text)))
     return 0
 
 
-def _pieces(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _slices(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     for frame in frames:
         yield from frame.iter_slices(_CELLS // frame.width + 1) if len(frame) else [frame]
 
 
 def _renamed(frames: Iterator[pl.DataFrame], names: list[str] | None) -> Iterator[pl.DataFrame]:
-    """For formats whose names must differ: a second "Kim" becomes "Kim_"."""
+    """For formats that need distinct column names: a second "Kim" becomes "Kim_"."""
     distinct: dict[str, None] = {}
     for name in names or []:
         while name in distinct:
@@ -152,7 +150,7 @@ def _write_json(
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], draft: Path) -> None:
-    """Polars cannot add to a Parquet file, so the frames wait in files of their own."""
+    """Polars cannot append to a Parquet file, so spool the frames to files and then join those."""
     with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
         parts: list[Path] = []
         try:
@@ -192,7 +190,7 @@ def _write_workbook(
 
 
 def _retyped(text: str) -> Any:
-    """The integer or date that a sheet's cell held before it was read as text."""
+    """Restore the integer or date of a sheet's cell that was read as text."""
     for parse in (int, datetime.fromisoformat):
         with suppress(ValueError):
             if str(parse(text)) == text:

@@ -7,10 +7,8 @@ file by a digest of everything that went into it.
 
 import hashlib
 import logging
-import os
 import pickle
 import re
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -20,6 +18,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from numba.core import caching, serialize
 from numba.extending import intrinsic
+
+from penchant import drafts
 
 # Numba checks a function's arguments when it compiles it, and takes numbers of any width.
 Result = TypeVar("Result")
@@ -114,10 +114,6 @@ class _Files:
             return None
 
     def save(self, key: str, compiled: Any) -> None:
-        draft = self._path(key).with_suffix(f".{os.getpid()}.{threading.get_ident()}.tmp")
-        with suppress(OSError):  # a full disk costs the next run a compilation, no more
-            try:
-                draft.write_bytes(serialize.dumps(compiled))
-                draft.replace(self._path(key))
-            finally:
-                draft.unlink(missing_ok=True)
+        # A full disk only costs the next run a compilation.
+        with suppress(OSError), drafts.replacing(self._path(key)) as draft:
+            draft.write_bytes(serialize.dumps(compiled))

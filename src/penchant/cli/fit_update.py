@@ -1,10 +1,8 @@
 """The commands that write a model: fit and update."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -96,7 +94,7 @@ def update(
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
         )
-        note(f"It held {_state(old)}.")
+        note(f"It held {_summary(old)}.")
         save(new, output)
 
 
@@ -112,10 +110,10 @@ def check_model_output(path: str, *inputs: str | None) -> None:
 def save(model: "Model", path: str) -> None:
     """Write a model, and say so."""
     model.save(path)
-    note(f"Wrote {path}: {_state(model)}.")
+    note(f"Wrote {path}: {_summary(model)}.")
 
 
-def _state(model: "Model") -> str:
+def _summary(model: "Model") -> str:
     from penchant.data.ratings import counted
 
     users, items = counted(len(model.users), "user"), counted(len(model.items), "item")
@@ -124,10 +122,12 @@ def _state(model: "Model") -> str:
 
 @contextmanager
 def _locked(path: str) -> Iterator[None]:
-    """Make updates of one file take turns: the later would otherwise overwrite the earlier."""
+    """Serialize the updates of one file, so that none overwrites another's result."""
     from filelock import FileLock, Timeout
 
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    from penchant.io.output import resolved
+
+    target = resolved(path)
     if not target.is_file():
         yield
         return
