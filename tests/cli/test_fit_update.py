@@ -7,7 +7,7 @@ import pytest
 
 import penchant
 from penchant.cli.fit_options import Settings
-from penchant.cli.reading import RatingsReading
+from penchant.cli.input_files import RatingsReading
 from penchant.io.options import FileOptions
 from penchant.solvers.registry import SOLVERS
 

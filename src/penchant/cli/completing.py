@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from penchant.cli.fit_options import Running, Settings, SolverName
-from penchant.cli.reading import File, Format
+from penchant.cli.input_files import File, Format
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError

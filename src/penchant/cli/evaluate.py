@@ -10,7 +10,7 @@ from cyclopts import Parameter
 import penchant
 from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
 from penchant.cli.fit_update import ModelOutput, check_model_output, save
-from penchant.cli.reading import File, Files, Length, RatingsReading
+from penchant.cli.input_files import File, Files, Length, RatingsReading
 from penchant.cli.results import Output
 from penchant.cli.terminal import note, show_table
 from penchant.errors import ModelFileError, SettingError

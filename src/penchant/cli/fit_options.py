@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.reading import File, Files
+from penchant.cli.input_files import File, Files
 from penchant.errors import SettingError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import penchant
 from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
-from penchant.cli.reading import Cluster, File, Files, Ids, RatingsReading
+from penchant.cli.input_files import Cluster, File, Files, Ids, RatingsReading
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.reading import Cluster, File, Files, Id, Ids, Length, Reading
+from penchant.cli.input_files import Cluster, File, Files, Id, Ids, Length, Reading
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from penchant.cli.reading import File
+from penchant.cli.input_files import File
 
 
 def serve(

@@ -10,6 +10,7 @@ from distributed import Future
 from penchant.cluster.sources import Part, Plan
 from penchant.cluster.workers import Workers
 from penchant.data.events import Kind
+from penchant.data.report import KindChosen
 from penchant.io.values import infer_kind
 from penchant.kernels.arrays import Indices, Offsets
 from penchant.solvers.problem import ITEMS, USERS
@@ -37,10 +38,10 @@ def tally(workers: Workers, parts: list[Future[Any]]) -> Future[Any]:
 
 def judge_kind(
     workers: Workers, parts: list[Future[Any]], size: int, plan: Plan
-) -> tuple[Kind, str]:
+) -> tuple[Kind, KindChosen]:
     """The kind of `size` values and a line that says why, from their ends and their quantiles."""
     samples = [workers.submit(_quantiles, part, size // _JUDGED_VALUES + 1) for part in parts]
-    verdict: tuple[Kind, str] = workers.submit(_judge, plan, *samples).result()
+    verdict: tuple[Kind, KindChosen] = workers.submit(_judge, plan, *samples).result()
     return verdict
 
 
@@ -79,7 +80,7 @@ def _quantiles(part: Part, step: int) -> Sequence[np.ndarray]:
     return ordered[step // 2 :: step].copy(), ends
 
 
-def _judge(plan: Plan, *samples: Sequence[np.ndarray]) -> tuple[Kind, str]:
+def _judge(plan: Plan, *samples: Sequence[np.ndarray]) -> tuple[Kind, KindChosen]:
     values, ends = (np.concatenate(pieces) for pieces in zip(*samples, strict=True))
     if len(ends):
         values = np.append(values, [ends.min(), ends.max()])  # one on each side of the median

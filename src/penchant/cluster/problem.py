@@ -94,7 +94,7 @@ class ClusterProblem(Problem):
         rules = [note.partition(": ")[2] for it in self._shards[USERS] for note in it.notes]
         self.report = Report([
             f"{held} from {counted(len(users), 'user')} on {counted(len(items), 'item')}",
-            plan.took, *skipped(tally.blanks), why,
+            plan.took, skipped(tally.blanks), why,
             *(f"Merged {merged} of a pair: {rule}" for rule in rules[:1]),
         ])  # fmt: skip
 

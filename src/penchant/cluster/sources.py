@@ -15,10 +15,11 @@ from distributed import Future
 
 from penchant.cluster.workers import Workers, run
 from penchant.data.events import Kind
+from penchant.data.report import ColumnsUsed
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.io import frames, long, times, wide
-from penchant.io.columns import Wanted
+from penchant.io.columns import ColumnOptions
 from penchant.io.id_column import IdColumn
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Column, check_options
@@ -65,7 +66,7 @@ class Plan(NamedTuple):
     """The name of the column in each role that has one: user, item, value and time."""
     counts_because: str | None
     """The reason, if there is one, why the columns alone make the values counts."""
-    took: str
+    took: ColumnsUsed
     options: Source
 
 
@@ -158,8 +159,8 @@ def _survey(files: list[str], source: Source) -> tuple[pl.Schema | None, Plan]:
 def _plan(table: Table, source: Source) -> Plan:
     if table.head.is_empty():
         raise InputError(f"{table.source} has no rows.")
-    table.dialect.decimal = source.decimal
-    wanted = Wanted(source.user, source.item, source.rating, source.time)
+    table = table.with_decimal(source.decimal)
+    wanted = ColumnOptions(source.user, source.item, source.rating, source.time)
     if wide.choose_layout(table, wanted, source.blank) == "wide":
         raise table.error(
             "this is a wide table, and a cluster reads a row for each rating. Unpivot it, or name "
@@ -169,7 +170,9 @@ def _plan(table: Table, source: Source) -> Plan:
     roles = {"user": chosen.user, "item": chosen.item, "value": chosen.value, "time": chosen.time}
     names = {role: table.names[at] for role, at in roles.items() if at is not None}
     because = "since there is no value column" if chosen.value is None else "by the column's name"
-    return Plan(table.source, names, because if chosen.counts else None, table.took(roles), source)
+    return Plan(
+        table.source, names, because if chosen.counts else None, table.columns_used(roles), source
+    )
 
 
 def _first_rows(frame: Any) -> Any:
@@ -201,7 +204,7 @@ def _read(table: Table, start: int, plan: Plan) -> Part:
     if missing := sorted(set(plan.columns.values()) - set(table.names)):
         raise table.error(f"there is no column {quoted(missing[0])}, which the first part has.")
     at = {role: table.names.index(name) for role, name in plan.columns.items()}
-    table.dialect.decimal = plan.options.decimal
+    table = table.with_decimal(plan.options.decimal)
     rows = table.whole(list(at.values())).with_columns(pl.col(LINE_NUMBER) + int(start))
     ids = IdColumn(table, at["user"]), IdColumn(table, at["item"])
     for column in ids:

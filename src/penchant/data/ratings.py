@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 import numpy as np
 
 from penchant.data.events import TICKS, Events, Kind
+from penchant.data.report import Merged, Note, Size
+from penchant.data.report import Report as Report
+from penchant.data.report import counted as counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.kernels.arrays import Mask, Offsets
@@ -16,18 +19,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 By: TypeAlias = Literal["random", "user", "time", "latest"]
-
-
-class Report(tuple[str, ...]):
-    """What a reader decided, in plain lines."""
-
-    def __str__(self) -> str:
-        return "\n".join(self)
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 row" or "2,000 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +42,7 @@ class Ratings:
         users: Vocabulary,
         items: Vocabulary,
         events: Events,
-        notes: Iterable[str] = (),
+        notes: Iterable[Note] = (),
         time_problem: str | None = None,
     ) -> Self:
         """Newly read events, with a report that starts with their size."""
@@ -62,9 +53,7 @@ class Ratings:
                 rule = "counts were summed"
             elif time_problem and np.diff(events.cells.data)[superseded[:-1]].any():
                 raise InputError(f"Some pairs repeat, and the latest must win. {time_problem}")
-            notes.append(
-                f"Merged {counted(len(events) - len(ratings), 'repeat')} of a pair: {rule}."
-            )
+            notes.append(Merged(len(events) - len(ratings), rule))
         return replace(ratings, report=Report([ratings.summary(), *notes]))
 
     def __len__(self) -> int:
@@ -83,10 +72,9 @@ class Ratings:
         """The matrix of merged pairs, with a row for each user and a column for each item."""
         return self.events.pairs
 
-    def summary(self) -> str:
+    def summary(self) -> Size:
         """Such as "9 ratings from 4 users on 5 items"."""
-        users, items = counted(len(self.users), "user"), counted(len(self.items), "item")
-        return f"{counted(len(self), self.kind[:-1])} from {users} on {items}"
+        return Size(self.kind, len(self), len(self.users), len(self.items))
 
     def required_times(self) -> Offsets:
         """The time of each event, for a job that cannot do without them."""

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.data.events import Events, Kind
-from penchant.data.ratings import Ratings, counted
+from penchant.data.ratings import Ratings
+from penchant.data.report import Note, Skipped, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.io.options import Blank, blank_marks
@@ -50,7 +51,7 @@ def from_columns(
     values, kind, why = infer_kind(values, "The data", kind, because)
     shape = len(users), len(items)
     events = Events.from_columns(rows, columns, values, shape, kind, valued=because is None)
-    return Ratings.of(users, items, events, [*skipped(given - len(values)), why])
+    return Ratings.of(users, items, events, [skipped(given - len(values)), why])
 
 
 def from_sparse(matrix: Any, kind: Kind | None, blank: Blank) -> Ratings:
@@ -67,7 +68,7 @@ def from_sparse(matrix: Any, kind: Kind | None, blank: Blank) -> Ratings:
         rows, columns, values = rows[keep], columns[keep], values[keep]
     values, kind, why = infer_kind(values, "The matrix", kind)
     events = Events.from_columns(rows, columns, values, matrix.shape, kind)
-    return Ratings.of(users, items, events, [*skipped(given - len(values)), why])
+    return Ratings.of(users, items, events, [skipped(given - len(values)), why])
 
 
 def from_dense(
@@ -76,7 +77,7 @@ def from_dense(
     blank: Blank,
     labels: tuple[tuple[Vocabulary, NDArray[np.int32]], ...] = (),
     source: str = "The table",
-    notes: Sequence[str] = (),
+    notes: Sequence[Note] = (),
 ) -> Ratings:
     """Ratings from a row for each user and a column for each item."""
     present = ~np.isnan(matrix)
@@ -117,9 +118,9 @@ def in_use(ids: Vocabulary, indices: NDArray[np.int32]) -> tuple[Vocabulary, NDA
     return (ids if len(used) == len(ids) else ids.take(used.ids)), indices
 
 
-def skipped(count: int) -> list[str]:
-    """A line for the report, if any rows had no value."""
-    return [f"Skipped {counted(count, 'row')} with no value."] * (count > 0)
+def skipped(count: int) -> Skipped:
+    """The report's note on rows that had no value."""
+    return Skipped(count, "with no value")
 
 
 def _marked(values: NDArray[Any], blank: Blank) -> Mask:

@@ -14,8 +14,8 @@ from penchant.data.titles import YEAR
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.io import times
-from penchant.io.columns import Wanted
-from penchant.io.dialect import Expected
+from penchant.io.columns import ColumnOptions
+from penchant.io.dialect import Hints
 from penchant.io.id_lists import Side, id_column
 from penchant.io.names import best_named, is_unnamed, names_an_id, simplified
 from penchant.io.numbers import Numbers
@@ -66,7 +66,7 @@ def read_attributes(
     check_choice("side", side, ["user", "item"])
     if isinstance(data, Attributes):
         return data
-    with open_table(data, options, Expected(Wanted(column).names(), headed=True)) as table:
+    with open_table(data, options, Hints(ColumnOptions(column).names(), headed=True)) as table:
         key, rows = id_column(table, side, column), table.whole()
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
@@ -96,7 +96,7 @@ def read_attributes(
         )
     kept = sorted(found, key=lambda feature: -feature.support)[:MAX_FEATURES]
     lines = [f"{counted(len(kept), 'feature')} of {counted(len(ids), side)}", *table.notes]
-    lines.append(table.took({side: key, "title": title}))
+    lines.append(table.columns_used({side: key, "title": title}))
     if unused := sorted(set(others) - {feature.column for feature in kept}):
         shown = ", ".join(map(table.label, unused[:8])) + ", ..." * (len(unused) > 8)
         lines.append(f"Left out, as constant, too varied or too rare: {shown}.")
@@ -131,7 +131,7 @@ def _features(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -
         except InputError:  # the order of day and month is ambiguous, so use only the year
             dates = pl.from_epoch(times.read_dates(cells, name, True), "us").dt.year()
         return _numeric(name, column, dates.cast(pl.Float64).to_numpy())
-    found, words = numbers.survey(cells)
+    found, words = numbers.count(cells)
     is_code = bool(table.names[column]) and (names_an_id(name) or simplified(name) in _POSTCODES)
     if found > 4 * words and not is_code:
         return _numeric(name, column, numbers.read(rows, column).astype(np.float64))

@@ -11,7 +11,7 @@ from penchant.io.options import Column
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnOptions:
     """The columns that the user named. False means that there is none."""
 
     user: Column | None = None
@@ -39,7 +39,7 @@ class Columns:
 
 def choose_columns(
     names: Sequence[str],
-    wanted: Wanted,
+    wanted: ColumnOptions,
     kind: Kind | None = None,
     *,
     text: Collection[int] = (),
@@ -50,7 +50,7 @@ def choose_columns(
 
     `text` has the positions of columns that do not hold numbers, and `dated` of those with times.
     """
-    choice = Choice(names, source)
+    choice = ColumnPicker(names, source)
     user, item = choice.given("user", wanted.user), choice.given("item", wanted.item)
     value, time = choice.given("rating", wanted.rating), choice.given("time", wanted.time)
     if wanted.user is None:
@@ -86,7 +86,7 @@ def choose_columns(
     return Columns(user, item, value, time, value is None or role_of(names[value]) == "count")
 
 
-class Choice:
+class ColumnPicker:
     """Hands out the columns of a table, each to one role."""
 
     def __init__(self, names: Sequence[str], source: str) -> None:

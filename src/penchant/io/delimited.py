@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -13,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from penchant import limits
-from penchant.data.ratings import counted
+from penchant.data.report import Note, Skipped, counted
 from penchant.errors import InputError, LimitError
 from penchant.io import formulas
-from penchant.io.dialect import STAND_IN, Expected, choose_separator, find_frame, sample_lines
+from penchant.io.dialect import STAND_IN, Hints, choose_separator, find_frame, sample_lines
 from penchant.io.options import FileOptions
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.kernels.ids import has_odd_integer
@@ -53,7 +54,7 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
 
 
 def read_delimited(
-    texts: Iterator[str], source: str, dialect: Dialect, options: FileOptions, expected: Expected
+    texts: Iterator[str], source: str, dialect: Dialect, options: FileOptions, expected: Hints
 ) -> Table:
     """The table in blocks of delimited text."""
     skip = options.get("skip") or 0
@@ -61,11 +62,11 @@ def read_delimited(
     separator = choose_separator(text, options.get("separator"), expected)
     frame = find_frame(sample_lines(text, separator), source, options, expected)
     limits.check_limit(f"The number of columns in {source}", frame.width, limits.COLUMNS)
-    dialect.separator, header = separator, frame.header
+    dialect, header = replace(dialect, separator=separator), frame.header
     if header and not expected.verbatim:
         header = formulas.unescape(pl.Series(header)).to_list()
-    notes = [f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."]
-    notes = notes * (separator != STAND_IN) + frame.notes
+    separated = f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."
+    notes: list[Note] = [*[separated] * (separator != STAND_IN), *frame.notes]
     parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
     batches = one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
 
@@ -131,7 +132,7 @@ class _Parser:
         self.forms: dict[str, Any] = {}
         """The columns to parse as numbers, until a block shows that they cannot be."""
 
-    def batches(self, texts: Iterator[str], notes: list[str]) -> Iterator[pl.DataFrame]:
+    def batches(self, texts: Iterator[str], notes: list[Note]) -> Iterator[pl.DataFrame]:
         unfinished, skipped = "", 0
         for block, batch in _with_results(self._parse_numbers, texts):
             if batch is not None and self.forms and not unfinished:
@@ -150,7 +151,7 @@ class _Parser:
             yield batch
         if unfinished:
             raise self._unclosed(self._line, unfinished)
-        notes += [f"Skipped {counted(skipped, 'empty row')}."] * (skipped > 0)
+        notes.append(Skipped(skipped, "", "empty row"))
 
     def _with_one_mark(self, text: str) -> str:
         """The text with one character between cells."""

@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Expected:
+class Hints:
     """What the caller knows about the table."""
 
     names: tuple[str, ...] = ()
@@ -55,7 +55,7 @@ class Frame:
     notes: list[str]
 
 
-def choose_separator(text: str, given: str | None, expected: Expected) -> str:
+def choose_separator(text: str, given: str | None, expected: Hints) -> str:
     """The separator that lays bare the most names and numbers; `STAND_IN` for a plain list."""
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     if given is not None or declared:
@@ -113,7 +113,7 @@ def sample_lines(text: str, separator: str) -> Lines:
     return rows
 
 
-def find_frame(rows: Lines, source: str, options: FileOptions, expected: Expected) -> Frame:
+def find_frame(rows: Lines, source: str, options: FileOptions, expected: Hints) -> Frame:
     """Pass over title rows, and tell a header from a first row of data."""
     skip = options.get("skip")
     top = _count_titles(rows, expected) if skip is None else 0
@@ -154,7 +154,7 @@ def _usual_width(rows: list[list[str]]) -> int:
     return min(max(widths, key=lambda width: (widths[width], width)), max(map(_filled_width, rows)))
 
 
-def _count_titles(rows: Lines, expected: Expected) -> int:
+def _count_titles(rows: Lines, expected: Hints) -> int:
     width = _usual_width([cells for _, cells in rows[len(rows) // 2 :]]) if rows else 0
     titles = next((at for at, (_, cells) in enumerate(rows) if not _is_title(cells, width)), 0)
     if width == 1:  # in a list, only a blank line and a usual name show where a title ends
@@ -183,7 +183,7 @@ def _is_title(cells: list[str], width: int) -> bool:
     return remark or cells[0].lower().startswith("sep=")
 
 
-def _is_header(first: list[str], below: list[list[str]], source: str, expected: Expected) -> bool:
+def _is_header(first: list[str], below: list[list[str]], source: str, expected: Hints) -> bool:
     first = [cell.strip() for cell in first[:100]]
     columns = [[row[at].strip() for row in below if at < len(row)] for at in range(len(first))]
     columns = [[cell for cell in cells if cell.lower() not in BLANK_WORDS] for cells in columns]

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from penchant.data.events import Kind
+from penchant.data.report import Note
 from penchant.io import times
-from penchant.io.columns import Choice, Wanted
-from penchant.io.dialect import Expected
+from penchant.io.columns import ColumnOptions, ColumnPicker
+from penchant.io.dialect import Hints
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, FileOptions
 from penchant.io.sources import open_table
@@ -19,28 +20,30 @@ from penchant.io.values import NoRowsError
 
 def read_export(
     data: Any,
-    wanted: Wanted,
+    wanted: ColumnOptions,
     kind: Kind,
     blank: Blank,
     day_first: bool | None,
     options: FileOptions,
-) -> tuple[Sequence[tuple[Any, ...]], list[str]]:
+) -> tuple[Sequence[tuple[Any, ...]], list[Note]]:
     """Rows of (id, value, title, year), oldest first where that matters, and lines to report."""
     try:
-        with open_table(data, options, Expected(wanted.names(), listing=True)) as table:
+        with open_table(data, options, Hints(wanted.names(), listing=True)) as table:
             numbers = Numbers(table, blank)
             roles = _choose(table, wanted, kind, numbers)
             rows = table.whole()
             return _entries(table, rows, roles, numbers, kind, day_first), [
                 *table.notes,
-                table.took(roles),
+                table.columns_used(roles),
             ]
     except NoRowsError:
         return [], []
 
 
-def _choose(table: Table, wanted: Wanted, kind: Kind, numbers: Numbers) -> dict[str, int | None]:
-    choice = Choice(table.names, table.source)
+def _choose(
+    table: Table, wanted: ColumnOptions, kind: Kind, numbers: Numbers
+) -> dict[str, int | None]:
+    choice = ColumnPicker(table.names, table.source)
     item, value = choice.given("item", wanted.item), choice.given("rating", wanted.rating)
     time = choice.given("time", wanted.time)
     item = choice.named("item", "item") if item is None else item
@@ -81,7 +84,7 @@ def _entries(
         columns[2] = [(cell or "").strip() or None for cell in rows[str(title)].cast(pl.String)]
     if year is not None:
         columns[3] = [
-            int(cell) if 0 < cell < 1e4 else None for cell in numbers.loosely(rows[str(year)])
+            int(cell) if 0 < cell < 1e4 else None for cell in numbers.coerce(rows[str(year)])
         ]
     entries = list(zip(*columns, strict=True))
     keys = [(str(id), title, year) for id, _, title, year in entries]

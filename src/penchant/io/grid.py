@@ -10,7 +10,7 @@ import polars as pl
 from penchant.data.ratings import Report, counted
 from penchant.errors import InputError
 from penchant.io.delimited import is_blank
-from penchant.io.dialect import Expected
+from penchant.io.dialect import Hints
 from penchant.io.names import names_an_id
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, FileOptions
@@ -40,14 +40,15 @@ class Grid:
 
 def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions]) -> Grid:
     """Read a table whose blanks are to be filled."""
-    with open_table(data, options, Expected(verbatim=True)) as table:
+    with open_table(data, options, Hints(verbatim=True)) as table:
         numbers, rows = Numbers(table, blank), table.whole()
         if (
             table.header is None
             and options.get("header") is None
             and _starts_with_names(table, rows, numbers)
         ):
-            rows = table.promote_header(rows)
+            table, rows = table.promote_header(rows)
+            numbers = Numbers(table, blank)
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
         numeric = [at for at in range(len(table.names)) if _is_measure(table, rows, at, numbers)]
@@ -61,6 +62,7 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
                 "fills. Remove it, or give it another label if it is data."
             )
         values = read_matrix(table, rows, numeric, numbers)
+        table = table.with_decimal(numbers.decimal)
     size = f"{counted(len(rows), 'row')} and {counted(len(numeric), 'numeric column')}"
     lines = [f"{size}, with {counted(int(np.isnan(values).sum()), 'blank')}", *table.notes]
     if others := sorted(set(range(len(table.names))) - set(numeric)):
@@ -125,7 +127,7 @@ def _starts_with_names(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bo
     if len(rows) < 3 or len(table.names) < 3 or rows["0"].dtype != pl.String:
         return False
     values = np.column_stack(
-        [numbers.loosely(cells) for cells in rows.drop(LINE_NUMBER, "0")[:1000, :100]]
+        [numbers.coerce(cells) for cells in rows.drop(LINE_NUMBER, "0")[:1000, :100]]
     )
     first, below = values[0], values[1:]
     if not np.all(first % 1 == 0) or len(set(first)) < len(first):

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import Kind
-from penchant.data.ratings import Report, counted
+from penchant.data.report import Note, Report, counted
 from penchant.data.titles import index_of
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io.columns import Wanted
+from penchant.io.columns import ColumnOptions
 from penchant.io.options import Blank, Column, FileOptions, blank_marks
 from penchant.io.values import LARGEST
 from penchant.kernels.arrays import Floats, Indices
@@ -30,7 +30,7 @@ class History:
     unmatched: tuple[str, ...] = ()
     ambiguous: tuple[str, ...] = ()
     """Titles that several items share."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -71,7 +71,7 @@ def read_history(
     `titles` has a title or None for each of `items`. An item with a blank value is skipped, unless
     all are blank. Of repeats the last rating wins, and counts are summed.
     """
-    notes: list[str] = []
+    notes: list[Note] = []
     if isinstance(data, Mapping):
         entries = [_Entry(*pair) for pair in data.items()]
     elif isinstance(data, list | tuple | set | frozenset | range | np.ndarray) or hasattr(
@@ -81,7 +81,7 @@ def read_history(
     else:
         from penchant.io.exports import read_export  # imports Polars
 
-        wanted = Wanted(item=item, rating=rating, time=time)
+        wanted = ColumnOptions(item=item, rating=rating, time=time)
         rows, notes = read_export(data, wanted, kind, blank, day_first, options)
         entries = [_Entry(*row) for row in rows]
     marks = [] if blank is None else blank_marks(blank)[0]

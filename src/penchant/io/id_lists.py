@@ -7,8 +7,8 @@ import polars as pl
 
 from penchant.data.ratings import Report, counted
 from penchant.data.vocabulary import Vocabulary
-from penchant.io.columns import Choice, Wanted
-from penchant.io.dialect import Expected
+from penchant.io.columns import ColumnOptions, ColumnPicker
+from penchant.io.dialect import Hints
 from penchant.io.id_column import IdColumn
 from penchant.io.long import columns_of
 from penchant.io.names import is_unnamed, role_of, simplified
@@ -40,13 +40,13 @@ def read_pairs(
     **options: Unpack[FileOptions],
 ) -> IdPairs:
     """The user and item columns of a table. Its other columns are not looked at."""
-    wanted = Wanted(user, item, rating=False, time=False)
+    wanted = ColumnOptions(user, item, rating=False, time=False)
     if isinstance(data, tuple):
         data = dict(zip(("user", "item"), data, strict=False))
-    with open_table(data, options, Expected(wanted.names())) as table:
+    with open_table(data, options, Hints(wanted.names())) as table:
         chosen = columns_of(table, wanted)
         users, items = _read_columns(table, {"user": chosen.user, "item": chosen.item})
-        taken = table.took({"user": chosen.user, "item": chosen.item})
+        taken = table.columns_used({"user": chosen.user, "item": chosen.item})
         return IdPairs(users, items, Report([counted(len(users), "pair"), *table.notes, taken]))
 
 
@@ -57,7 +57,7 @@ def read_ids(
     if not is_file(data) and not hasattr(data, "columns"):
         ids, indices = Vocabulary.encode(data)
         return ids.series(indices).alias(side)
-    expected = Expected(Wanted(column).names(), listing=True)
+    expected = Hints(ColumnOptions(column).names(), listing=True)
     try:
         with open_table(data, options, expected) as table:
             return _read_columns(table, {side: id_column(table, side, column)})[0]
@@ -67,7 +67,7 @@ def read_ids(
 
 def id_column(table: Table, side: Side, column: Column | None) -> int:
     """The column named for a side, or else "id", or else the first that could hold its ids."""
-    choice, names = Choice(table.names, table.source), table.names
+    choice, names = ColumnPicker(table.names, table.source), table.names
     found = choice.given("column", column)
     found = choice.named("column", side) if found is None else found
     if found is not None:

@@ -7,9 +7,10 @@ import polars as pl
 
 from penchant.data.events import Events, Kind
 from penchant.data.ratings import Ratings
+from penchant.data.report import Note
 from penchant.errors import InputError
 from penchant.io import arrays, times
-from penchant.io.columns import Columns, Wanted, choose_columns
+from penchant.io.columns import ColumnOptions, Columns, choose_columns
 from penchant.io.id_column import IdColumn, drain
 from penchant.io.names import names_totals
 from penchant.io.numbers import Numbers
@@ -21,19 +22,19 @@ from penchant.kernels.arrays import Floats
 
 
 def columns_of(
-    table: Table, wanted: Wanted, kind: Kind | None = None, blank: Blank = None
+    table: Table, wanted: ColumnOptions, kind: Kind | None = None, blank: Blank = None
 ) -> Columns:
     """Choose a table's columns by their names and their first cells."""
     samples = [table.sample(at).head(1000) for at in range(min(len(table.names), 100))]
     numbers = Numbers(table, blank)
-    surveys = [numbers.survey(cells) for cells in samples]
+    surveys = [numbers.count(cells) for cells in samples]
     text = [at for at, (found, strays) in enumerate(surveys) if found < strays or not found]
     dated = [at for at, cells in enumerate(samples) if times.is_times(cells)]
     return choose_columns(table.names, wanted, kind, text=text, dated=dated, source=table.source)
 
 
 def read_long(
-    table: Table, wanted: Wanted, kind: Kind | None, blank: Blank, day_first: bool | None
+    table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Blank, day_first: bool | None
 ) -> Ratings:
     """The ratings in a long table."""
     chosen = columns_of(table, wanted, kind, blank)
@@ -70,11 +71,11 @@ def read_long(
     if any(map(names_totals, last)) and _ends_in_a_summary(cells["values"]):
         raise table.error(f"the last row, {quoted(last)}, sums up the others. Remove it.")
     when, problem = _times(table, chosen.time, stamps, day_first)
-    notes = [
+    notes: list[Note] = [
         *table.notes,
-        table.took(roles),
-        *["Decimals are written with a comma."] * (table.dialect.decimal == ","),
-        *arrays.skipped(int(blanks)),
+        table.columns_used(roles),
+        *["Decimals are written with a comma."] * (numbers.decimal == ","),
+        arrays.skipped(int(blanks)),
         why,
     ]
     # Popping hands over the only references, so that the sort can free each array when done.

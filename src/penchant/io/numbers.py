@@ -31,24 +31,26 @@ class Numbers:
         self._blank_numbers, words = blank_marks(blank)
         self.blank_words = [*BLANK_WORDS, *words]
         self._given = table.dialect.decimal
+        self.decimal = self._given
+        """The decimal mark that was given, or a comma once `read` has needed one."""
         self._marks = {self._given} if self._given else set()
 
     def form(self, column: int) -> Any:
         """The form in which to ask for a column's values: none, if a dot may group thousands."""
-        self.survey(self._table.sample(column))
+        self.count(self._table.sample(column))
         return None if self._dots_may_group else pl.Float64
 
-    def survey(self, cells: pl.Series) -> tuple[int, int]:
+    def count(self, cells: pl.Series) -> tuple[int, int]:
         """How many of these cells are numbers, and how many are something else but not blank."""
         values, stray = self._convert(cells, strict=False)
         return int(np.count_nonzero(~np.isnan(values))), int(stray.sum())
 
     def is_numeric(self, cells: pl.Series) -> bool:
         """Whether these cells are numbers or blanks, but for a few strays."""
-        numbers, strays = self.survey(cells)
+        numbers, strays = self.count(cells)
         return numbers >= strays
 
-    def loosely(self, cells: pl.Series) -> Doubles:
+    def coerce(self, cells: pl.Series) -> Doubles:
         """The cells' values, with NaN for anything else. For judging a column, not for using it."""
         values = self._convert(cells, strict=False)[0].astype(np.float64)
         return np.where(np.isinf(values), np.nan, values)
@@ -114,7 +116,7 @@ class Numbers:
             ",": text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True),
         }
         if strict and self._marks == {","}:
-            self._table.dialect.decimal = ","
+            self.decimal = ","
         cell: Any = pl.when(fits["."] & fits[","] & text.str.contains("[.,]")).then(
             self._doubtful(text, readings) if strict else readings["."]
         )

@@ -6,10 +6,11 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from penchant.data.events import Kind
-from penchant.data.ratings import Ratings, Report
+from penchant.data.ratings import Ratings
+from penchant.data.report import KindChosen, Report
 from penchant.errors import InputError, SettingError
 from penchant.io import arrays
-from penchant.io.columns import Wanted
+from penchant.io.columns import ColumnOptions
 from penchant.io.options import Blank, Column, FileOptions, Layout, check_options
 from penchant.io.values import infer_kind
 from penchant.limits import check_choice
@@ -46,14 +47,14 @@ def read(
     check_choice("kind", kind, ["ratings", "counts"])
     check_choice("layout", layout, ["long", "wide"])
     check_options(options)
-    wanted = Wanted(user, item, rating, time)
+    wanted = ColumnOptions(user, item, rating, time)
     ratings = _read(data, wanted, kind, layout, blank, day_first, options)
     return ratings if kind is None or ratings.kind_given else replace(ratings, kind_given=True)
 
 
 def _read(
     data: Any,
-    wanted: Wanted,
+    wanted: ColumnOptions,
     kind: Kind | None,
     layout: Layout | None,
     blank: Blank,
@@ -61,7 +62,7 @@ def _read(
     options: FileOptions,
 ) -> Ratings:
     if isinstance(data, Ratings):
-        if wanted != Wanted() or blank is not None:
+        if wanted != ColumnOptions() or blank is not None:
             raise SettingError(
                 "These Ratings are already read. Give the options to the first read."
             )
@@ -72,10 +73,16 @@ def _read(
         if len(data) < 2:
             raise InputError("A tuple must hold columns: users, items, and optionally values.")
         values = arrays.as_numbers(data[2]) if len(data) == 3 else None
-        if wanted == Wanted() and (len(data) == 2 or (values is not None and values.ndim == 1)):
+        if wanted == ColumnOptions() and (
+            len(data) == 2 or (values is not None and values.ndim == 1)
+        ):
             return arrays.from_columns(data[:2], values, kind, blank)
         data = dict(zip(("user", "item", "rating", "time"), data, strict=False))
-    elif isinstance(data, np.ndarray | list | tuple) and layout != "long" and wanted == Wanted():
+    elif (
+        isinstance(data, np.ndarray | list | tuple)
+        and layout != "long"
+        and wanted == ColumnOptions()
+    ):
         matrix = arrays.as_numbers(data)
         if matrix is not None and not _is_triples(data, layout):
             return _from_array(matrix, kind, layout, blank)
@@ -103,7 +110,7 @@ def _from_array(matrix: Any, kind: Kind | None, layout: Layout | None, blank: Bl
 
 def _from_source(
     data: Any,
-    wanted: Wanted,
+    wanted: ColumnOptions,
     kind: Kind | None,
     layout: Layout | None,
     blank: Blank,
@@ -112,10 +119,10 @@ def _from_source(
 ) -> Ratings:
     # These import Polars, which arrays do without.
     from penchant.io import long, sources, wide
-    from penchant.io.dialect import Expected
+    from penchant.io.dialect import Hints
     from penchant.io.table import Table
 
-    with sources.open_source(data, options, Expected(wanted.names())) as table:
+    with sources.open_source(data, options, Hints(wanted.names())) as table:
         if not isinstance(table, Table):
             return read(table, kind=kind, layout=layout or "wide", blank=blank)
         if table.head.is_empty():
@@ -130,5 +137,5 @@ def _as_kind(ratings: Ratings, kind: Kind | None) -> Ratings:
         return ratings
     why = infer_kind(ratings.events.cells.data, "The data", kind)[2]
     changed = replace(ratings, events=replace(ratings.events, kind=kind))
-    kept = [line for line in ratings.report[1:] if not line.startswith("The values are")]
+    kept = [note for note in ratings.report.notes[1:] if not isinstance(note, KindChosen)]
     return replace(changed, report=Report([changed.summary(), *kept, why]))

@@ -21,7 +21,7 @@ import polars as pl
 from penchant import limits
 from penchant.errors import InputError, PenchantError, SettingError
 from penchant.io import delimited, frames
-from penchant.io.dialect import Expected
+from penchant.io.dialect import Hints
 from penchant.io.options import FileOptions, check_options
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.io.workbook import read_workbook
@@ -39,7 +39,7 @@ def is_file(data: Any) -> bool:
 
 
 @contextmanager
-def open_source(data: Any, options: FileOptions, expected: Expected) -> Iterator[Table | Any]:
+def open_source(data: Any, options: FileOptions, expected: Hints) -> Iterator[Table | Any]:
     """A table, or the SciPy matrix of a file that holds one. Damage becomes an `InputError`."""
     check_options(options)
     source = _name(data)
@@ -64,7 +64,7 @@ def open_source(data: Any, options: FileOptions, expected: Expected) -> Iterator
 
 
 @contextmanager
-def open_table(data: Any, options: FileOptions, expected: Expected) -> Iterator[Table]:
+def open_table(data: Any, options: FileOptions, expected: Hints) -> Iterator[Table]:
     """As `open_source`, but a sparse matrix is an error."""
     with open_source(data, options, expected) as table:
         if not isinstance(table, Table):
@@ -137,7 +137,7 @@ def _from_stream(
     file: Any,
     source: str,
     options: FileOptions,
-    expected: Expected,
+    expected: Hints,
     stack: ExitStack,
     nested: bool = False,
 ) -> Table | Any:
@@ -196,7 +196,7 @@ def _from_parquet(parts: list[str] | bytes, source: str) -> Table:
     return frames.from_lazy(frame, source, frame.collect_schema().names())
 
 
-def _from_text(stream: Any, source: str, options: FileOptions, expected: Expected) -> Table:
+def _from_text(stream: Any, source: str, options: FileOptions, expected: Hints) -> Table:
     encoding = options.get("encoding") or "utf-8"
     try:
         text = io.TextIOWrapper(stream, encoding)

@@ -1,14 +1,15 @@
 """A table on its way in: named columns, rows that come in batches, and the place of each cell."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from penchant import limits
 from penchant.data.ids import BadIdError
+from penchant.data.report import ColumnsUsed, Note
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
@@ -18,7 +19,7 @@ LINE_NUMBER = "line"
 NO_HEADER = "No header row."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dialect:
     """How a text file is written."""
 
@@ -29,7 +30,7 @@ class Dialect:
     line_end: str = "\n"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Table:
     """The rows of any source, to be read once. Cells from text files and sheets are all text."""
 
@@ -40,8 +41,9 @@ class Table:
     rest: Callable[[dict[str, Any]], Iterator[pl.DataFrame]]
     """The later batches, with at least the columns asked for, each with its form or None."""
     unit: str = "row"
-    dialect: Dialect = field(default_factory=Dialect)
-    notes: list[str] = field(default_factory=list)
+    dialect: Dialect = Dialect()
+    notes: Sequence[Note] = ()
+    """Complete only once every batch has been read."""
     pivoted: bool = False
     """Whether pandas says that the column names are the values of some variable."""
     row_labels: pl.Series | None = None
@@ -79,12 +81,15 @@ class Table:
         wanted = range(len(self.names)) if columns is None else columns
         return pl.concat(self.batches(dict.fromkeys(wanted)))
 
-    def promote_header(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Take the first row for the header after all, and give the others."""
-        self.header = ["" if cell is None else str(cell) for cell in rows.drop(LINE_NUMBER).row(0)]
-        self.names = [name.strip() for name in self.header]
-        self.notes = [note for note in self.notes if note != NO_HEADER]
-        return rows[1:]
+    def with_decimal(self, mark: str | None) -> Self:
+        """The table with this decimal mark."""
+        return replace(self, dialect=replace(self.dialect, decimal=mark))
+
+    def promote_header(self, rows: pl.DataFrame) -> tuple[Self, pl.DataFrame]:
+        """The table with the first of `rows` as its header, and the remaining rows."""
+        header = ["" if cell is None else str(cell) for cell in rows.drop(LINE_NUMBER).row(0)]
+        notes = [note for note in self.notes if note != NO_HEADER]
+        return replace(self, header=header, notes=notes), rows[1:]
 
     def label(self, column: int) -> str:
         """A column, as a message names it."""
@@ -94,12 +99,10 @@ class Table:
         """A cell, as a message names it."""
         return f"{self.source}, {self.unit} {line}, {self.label(column)}"
 
-    def took(self, roles: Mapping[str, int | None]) -> str:
-        """A line for the report on which columns were used."""
-        parts = [
-            f"the {role} from {self.label(at)}" for role, at in roles.items() if at is not None
-        ]
-        return f"Took {', '.join(parts)}."
+    def columns_used(self, roles: Mapping[str, int | None]) -> ColumnsUsed:
+        """The report's note on which column fills each role."""
+        used = ((role, self.label(at)) for role, at in roles.items() if at is not None)
+        return ColumnsUsed(tuple(used))
 
     def error(self, problem: str) -> InputError:
         """An error about the table as a whole."""

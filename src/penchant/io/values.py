@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import Kind
+from penchant.data.report import KindChosen
 from penchant.errors import InputError
 from penchant.kernels.arrays import Floats
 
@@ -18,7 +19,7 @@ class NoRowsError(InputError):
 
 def infer_kind(
     values: NDArray[Any], source: str, kind: Kind | None, because: str | None = None
-) -> tuple[Floats, Kind, str]:
+) -> tuple[Floats, Kind, KindChosen]:
     """Values with no NaN, as 32-bit floats; their kind; and a line that says why.
 
     `because` is the reason, if there is one, why the columns alone make them counts.
@@ -53,7 +54,7 @@ def infer_kind(
             f"{source}: the values are taken as counts, {because}, and {low:g} is negative. Remove "
             "such rows, or read the values with kind='ratings' (--kind ratings)."
         )
-    return narrow, kind, f"The values are {kind}, {because}."
+    return narrow, kind, KindChosen(kind, because)
 
 
 def _has_long_tail(values: Floats, low: float, high: float) -> bool:

@@ -9,7 +9,7 @@ from penchant.data.ids import BadIdError
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.io import arrays, times
-from penchant.io.columns import Choice, Wanted
+from penchant.io.columns import ColumnOptions, ColumnPicker
 from penchant.io.names import is_unnamed, names_an_id, names_totals, role_of
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Layout
@@ -19,18 +19,18 @@ from penchant.kernels.arrays import Doubles, Indices
 _JUDGED = 30  # columns
 
 
-def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
+def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
     """Long or wide, or an error where the table is both."""
     names, numbers = table.names, Numbers(table, blank)
-    if table.pivoted and wanted == Wanted(user=wanted.user):
+    if table.pivoted and wanted == ColumnOptions(user=wanted.user):
         return "wide"
     named = any(role_of(name) in ("item", "rating", "count") for name in names[1:])
-    if named or wanted != Wanted(user=wanted.user) or len(names) < 3:
+    if named or wanted != ColumnOptions(user=wanted.user) or len(names) < 3:
         return "long"
     samples = [table.sample(at).head(10_000) for at in range(min(len(names), _JUDGED))]
     if not all(map(numbers.is_numeric, samples[1:3])) or any(map(times.is_times, samples[2:5])):
         return "long"
-    values = np.column_stack([numbers.loosely(cells) for cells in samples])
+    values = np.column_stack([numbers.coerce(cells) for cells in samples])
     text_labels = not numbers.is_numeric(samples[0])
     if len(names) == 3:
         numbered = all(map(str.isdigit, names[1:])) and names != ["0", "1", "2"]
@@ -64,22 +64,24 @@ def choose_layout(table: Table, wanted: Wanted, blank: Blank) -> Layout:
     )
 
 
-def read_wide(table: Table, wanted: Wanted, kind: Kind | None, blank: Blank) -> Ratings:
+def read_wide(table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Blank) -> Ratings:
     """The ratings in a wide table."""
     numbers, rows = Numbers(table, blank), table.whole()
-    choice = Choice(table.names, table.source)
+    choice = ColumnPicker(table.names, table.source)
     label = choice.given("user", wanted.user)
     if label is None and not names_an_id(table.names[0]) and numbers.is_numeric(rows["0"]):
         label = next((at for at in choice.candidates("user") if _is_text(rows, at, numbers)), None)
     label = 0 if label is None and _has_labels(table, rows, numbers) else label
     columns = [at for at in range(len(table.names)) if at != label]
     if table.header is None and label is not None:
-        rows = table.promote_header(rows)
+        table, rows = table.promote_header(rows)
+        numbers = Numbers(table, blank)
+    notes = list(table.notes)
     if remarks := [at for at in columns if _is_text(rows, at, numbers)]:
         columns = [at for at in columns if at not in remarks]
-        table.notes.append(f"Left out, as text: {', '.join(map(table.label, remarks[:8]))}.")
+        notes.append(f"Left out, as text: {', '.join(map(table.label, remarks[:8]))}.")
     if label is not None and ends_in_totals(rows, label):
-        table.notes.append(f"Left out the last row, {quoted(rows[str(label)][-1])}.")
+        notes.append(f"Left out the last row, {quoted(rows[str(label)][-1])}.")
         rows = rows[:-1]
     if label is not None:
         users = table.encode(rows, label)
@@ -94,7 +96,7 @@ def read_wide(table: Table, wanted: Wanted, kind: Kind | None, blank: Blank) -> 
     _check_distinct(table, "row", *users)
     _check_distinct(table, "column", *items)
     matrix = read_matrix(table, rows, columns, numbers)
-    return arrays.from_dense(matrix, kind, blank, (users, items), table.source, table.notes)
+    return arrays.from_dense(matrix, kind, blank, (users, items), table.source, notes)
 
 
 def read_matrix(table: Table, rows: pl.DataFrame, columns: list[int], numbers: Numbers) -> Doubles:
@@ -103,7 +105,7 @@ def read_matrix(table: Table, rows: pl.DataFrame, columns: list[int], numbers: N
     limits.check_memory(f"Reading {table.source}", size, "Save it as a long table.")
     text = [cells for at in columns if (cells := rows[str(at)]).dtype == pl.String]
     if text:  # the decimal mark may show in one column only
-        numbers.survey(pl.concat([cells.head(1000) for cells in text]))
+        numbers.count(pl.concat([cells.head(1000) for cells in text]))
     matrix = np.empty((len(rows), len(columns)))
     for place, at in enumerate(columns):
         matrix[:, place] = numbers.read(rows, at)
@@ -117,7 +119,7 @@ def ends_in_totals(rows: pl.DataFrame, label: int) -> bool:
 
 def _is_text(rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
     """Whether a column has words and no number at all. A single word may be a stray."""
-    found, strays = numbers.survey(rows[str(column)])
+    found, strays = numbers.count(rows[str(column)])
     return found == 0 and strays > 1
 
 
@@ -136,12 +138,12 @@ def _has_labels(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bool:
         return True
     if not numbers.is_numeric(first) or (table.header and names_an_id(table.names[0])):
         return True
-    values = numbers.loosely(first)
+    values = numbers.coerce(first)
     if table.pivoted and table.row_labels is not None:
         return False
     if table.header is None or not np.all(values % 1 == 0) or first.n_unique() < len(first):
         return False
-    others = [numbers.loosely(rows[str(at)]) for at in range(1, min(len(table.names), _JUDGED))]
+    others = [numbers.coerce(rows[str(at)]) for at in range(1, min(len(table.names), _JUDGED))]
     if not _alike(np.column_stack([values, *others])) or np.all(np.diff(values) == 1):
         return True
     raise table.error(

@@ -10,14 +10,14 @@ import polars as pl
 from penchant import limits
 from penchant.errors import InputError
 from penchant.io.delimited import is_blank
-from penchant.io.dialect import SAMPLE, Expected, find_frame
+from penchant.io.dialect import SAMPLE, Hints, find_frame
 from penchant.io.options import FileOptions
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.io.values import NoRowsError
 
 
 def read_workbook(
-    archive: zipfile.ZipFile, source: str, options: FileOptions, expected: Expected
+    archive: zipfile.ZipFile, source: str, options: FileOptions, expected: Hints
 ) -> Table:
     """The table on the sheet named, or else on the first that has one."""
     import fastexcel
