@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from penchant.completion.filler import Method
+from penchant.completion.imputer import ImputerSettings
+from penchant.completion.scaling import given_bounds
 from penchant.completion.tables import check_values, warn_of_empty
-from penchant.completion.units import given_bounds
 from penchant.errors import needs_extra
 from penchant.kernels import threads as pool
 from penchant.solvers.registry import Solver
@@ -47,19 +47,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        method = Method(self.solver, int(seed), self.threads)
+        settings = ImputerSettings(self.solver, int(seed), self.threads)
         values = self._matrix(X, reset=True).astype(np.float64, copy=False)
-        self.filler_ = method.learn(values, given_bounds(self.bounds, self._names()))
-        warn_of_empty(np.isnan(self.filler_.units.centre), self._names(), "Its blanks get 0.", 2)
+        self.imputer_ = settings.fit(values, given_bounds(self.bounds, self._names()))
+        warn_of_empty(np.isnan(self.imputer_.scaler.centre), self._names(), "Its blanks get 0.", 2)
         return self
 
     def transform(self, X: Any) -> Any:
         """A copy of `X` with each blank predicted from the rest of its row."""
         check_is_fitted(self)
-        matrix, units = self._matrix(X, reset=False), self.filler_.units
+        matrix, scaler = self._matrix(X, reset=False), self.imputer_.scaler
         with pool.using(self.threads):
-            filled = self.filler_.filled(matrix.astype(np.float64, copy=False))
-        np.copyto(filled, units.clipped(np.zeros(matrix.shape[1])), where=np.isnan(filled))
+            filled = self.imputer_.filled(matrix.astype(np.float64, copy=False))
+        np.copyto(filled, scaler.clipped(np.zeros(matrix.shape[1])), where=np.isnan(filled))
         return filled.astype(matrix.dtype, copy=False)
 
     def __sklearn_tags__(self) -> Any:

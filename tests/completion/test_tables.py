@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import penchant
-from penchant.completion import filler
+from penchant.completion import imputer
 from penchant.completion.tables import complete_file
 from penchant.errors import InputError, OutputError, PenchantWarning, SettingError
 
@@ -68,8 +68,8 @@ def test_units_and_threads_do_not_matter():
 def test_a_long_table_is_learned_from_a_sample_that_keeps_rare_columns(monkeypatch):
     truth, table, hidden = planted(rows=3000)
     table[150:, 0], hidden[150:, 0] = NAN, True
-    monkeypatch.setattr(filler, "_ENOUGH_VALUES", 200)
-    monkeypatch.setattr(filler, "_BATCH_CELLS", 100_000)
+    monkeypatch.setattr(imputer, "_ENOUGH_VALUES", 200)
+    monkeypatch.setattr(imputer, "_BATCH_CELLS", 100_000)
     assert error(penchant.complete(table), truth, hidden) < 0.45
 
 

@@ -6,7 +6,7 @@ import pytest
 import penchant
 from penchant.kernels import threads
 from penchant.kernels.arrays import align
-from penchant.kernels.sgd import Grid, Parameters, Step
+from penchant.kernels.sgd import BlockedRatings, Parameters, Step
 
 
 def reference_epoch(cells, values, p, q, user_bias, item_bias, step, floor):
@@ -26,20 +26,25 @@ def reference_epoch(cells, values, p, q, user_bias, item_bias, step, floor):
 @pytest.mark.parametrize(("rank", "nonnegative"), [(3, False), (64, False), (40, False), (3, True)])
 def test_sgd_on_threads_is_the_plain_loop_over_the_grid(train, rank, nonnegative):
     rows, rng, step = train.pairs, np.random.default_rng(1), Step(0.05, 0.1, 0.02, 0.3)
-    grid = Grid.bucket(rows, rows.column_counts(), 3.0, 2.0)
-    assert sorted(zip(*grid.cells.T, grid.values * 2 + 3, strict=True)) == list(
+    blocked = BlockedRatings.bucket(rows, rows.column_counts(), 3.0, 2.0)
+    assert sorted(zip(*blocked.cells.T, blocked.values * 2 + 3, strict=True)) == list(
         zip(rows.row_indices(), rows.indices, rows.data, strict=True)
     )
     sizes = len(rows), rows.n_columns
     expected = [rng.uniform(0, 0.2, (n, rank)) for n in sizes] + [np.zeros(n) for n in sizes]
     actual = Parameters(*map(align, expected[:2]), *(bias.astype("f") for bias in expected[2:]))
     with threads.using(4):
-        squares = grid.descend(actual, step, nonnegative, np.random.default_rng(2))
+        squares = blocked.descend(actual, step, nonnegative, np.random.default_rng(2))
     order = np.random.default_rng(2)
-    stripes, bands = order.permutation(len(grid.blocks)), order.permutation(len(grid.blocks[0]) - 1)
-    visits = np.concatenate([np.arange(*grid.blocks[s, b : b + 2]) for s in stripes for b in bands])
+    stripes, bands = (
+        order.permutation(len(blocked.blocks)),
+        order.permutation(len(blocked.blocks[0]) - 1),
+    )
+    visits = np.concatenate(
+        [np.arange(*blocked.blocks[s, b : b + 2]) for s in stripes for b in bands]
+    )
     floor = 0 if nonnegative else -np.inf
-    wanted = reference_epoch(grid.cells[visits], grid.values[visits], *expected, step, floor)
+    wanted = reference_epoch(blocked.cells[visits], blocked.values[visits], *expected, step, floor)
     assert squares == pytest.approx(wanted, rel=1e-4)
     for ours, theirs in zip(actual, expected, strict=True):
         np.testing.assert_allclose(ours[..., : theirs.shape[-1]], theirs, atol=1e-4)

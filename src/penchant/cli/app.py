@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import completing, evaluate, fit_update, info, recommend, serve
+from penchant.cli import complete, evaluate, fit_update, info, recommend, serve
 
 app = App(
     name="penchant",
@@ -27,7 +27,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     fit_update.update,
     evaluate.evaluate,
     evaluate.tune,
-    completing.complete,
+    complete.complete,
     info.info,
     serve.serve,
 )

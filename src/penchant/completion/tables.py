@@ -10,9 +10,9 @@ from typing import IO, TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from penchant import limits
-from penchant.completion.filler import Method
-from penchant.completion.forms import Form, form_of
-from penchant.completion.units import given_bounds
+from penchant.completion.containers import Extracted, extract
+from penchant.completion.imputer import ImputerSettings
+from penchant.completion.scaling import given_bounds
 from penchant.data.ratings import Report, counted
 from penchant.errors import InputError, OutputError, PenchantWarning, SettingError
 from penchant.fitting.progress import progress_bar
@@ -60,17 +60,17 @@ def complete(
         seed: As in `fit`, and so are `threads` and `progress`.
         options: For a path: `encoding`, `separator`, `decimal`, `skip`, `header` and `sheet`.
     """
-    method = Method(solver, seed, threads, progress)
+    settings = ImputerSettings(solver, seed, threads, progress)
     check_options(options)
     if isinstance(table, str | os.PathLike) or hasattr(table, "read"):
         from penchant.io.grid import read_grid  # imports Polars, which arrays do without
 
-        form = _of_grid(read_grid(table, blank=blank, **options))
+        extracted = _of_grid(read_grid(table, blank=blank, **options))
     elif any(value is not None for value in options.values()):
         raise SettingError(f"{', '.join(options)} applies only to a file.")
     else:
-        form = form_of(table, blank)
-    tables = tuple(map(form.rebuilt, _fill(form, method, blank, bounds, level)))
+        extracted = extract(table, blank)
+    tables = tuple(map(extracted.rebuild, _fill(extracted, settings, blank, bounds, level)))
     return tables[0] if level is None else tables
 
 
@@ -98,14 +98,14 @@ def complete_file(
     """
     from penchant.io.grid import read_grid, write_grid
 
-    method = Method(solver, seed, threads, progress)
+    settings = ImputerSettings(solver, seed, threads, progress)
     if level is not None and low is None and high is None:
         low, high = _beside(target, "low"), _beside(target, "high")
     elif level is None and (low or high):
         level = 0.9
     _check_outputs([target, low, high], source)
     grid = read_grid(source, blank=blank, **options)
-    tables = _fill(_of_grid(grid), method, blank, bounds, level)
+    tables = _fill(_of_grid(grid), settings, blank, bounds, level)
     escaped = [
         write_grid(grid, filled, path, escape=escape)
         for path, filled in zip((target, low, high), tables, strict=False)
@@ -147,12 +147,12 @@ def warn_of_empty(empty: np.ndarray, names: Sequence[Any], outcome: str, depth: 
 
 
 def _fill(
-    form: Form, method: Method, blank: Blank, bounds: Any, level: float | None
+    extracted: Extracted, settings: ImputerSettings, blank: Blank, bounds: Any, level: float | None
 ) -> list[Doubles]:
     """The filled matrix and, with a level, the low and the high ones."""
-    values, ends = form.values, given_bounds(bounds, form.names)
+    values, ends = extracted.values, given_bounds(bounds, extracted.names)
     level = None if level is None else real("level", level, 1e-6, 1 - 1e-6)
-    check_values(values, form.names)
+    check_values(values, extracted.names)
     blanks = np.isnan(values)
     if not blanks.any():
         if blank is None and not values.all():
@@ -162,23 +162,23 @@ def _fill(
                 "values."
             )
         return [values] * (1 if level is None else 3)
-    with pool.using(method.threads), progress_bar(method.progress) as report:
-        method = replace(method, progress=report or False)
-        filler = method.learn(values, ends)
-        warn_of_empty(np.isnan(filler.units.centre), form.names, "Its cells stay blank.", 3)
-        filled = filler.filled(values)
+    with pool.using(settings.threads), progress_bar(settings.progress) as report:
+        settings = replace(settings, progress=report or False)
+        imputer = settings.fit(values, ends)
+        warn_of_empty(np.isnan(imputer.scaler.centre), extracted.names, "Its cells stay blank.", 3)
+        filled = imputer.filled(values)
         if level is None:
             return [filled]
         with np.errstate(invalid="ignore"):
-            reach = method.reaches(values, ends, level) * filler.deviations(values)
-    # A column that never varied gives no doubt, unless a single value is all that it has.
-    reach[:, filler.units.scale == 0] = 0
-    reach[:, (filler.units.scale == 0) & (np.sum(~blanks, axis=0) < 2)] = np.inf
-    sides = (filler.units.clipped(filled + sign * reach) for sign in (-1, 1))
+            margin = settings.conformal_quantiles(values, ends, level) * imputer.deviations(values)
+    # A column that never varied has no uncertainty, unless a single value is all that it has.
+    margin[:, imputer.scaler.scale == 0] = 0
+    margin[:, (imputer.scaler.scale == 0) & (np.sum(~blanks, axis=0) < 2)] = np.inf
+    sides = (imputer.scaler.clipped(filled + sign * margin) for sign in (-1, 1))
     return [filled, *(np.where(blanks, side, values) for side in sides)]
 
 
-def _of_grid(grid: "Grid") -> Form:
+def _of_grid(grid: "Grid") -> Extracted:
     import polars as pl
 
     header = grid.header or [f"column_{at + 1}" for at in range(grid.cells.width)]
@@ -188,12 +188,12 @@ def _of_grid(grid: "Grid") -> Form:
             name += "_"
         distinct[name] = None
 
-    def rebuilt(filled: Doubles) -> pl.DataFrame:
+    def rebuild(filled: Doubles) -> pl.DataFrame:
         columns = zip(map(str, grid.numeric), filled.T, strict=True)
         cells = grid.cells.with_columns(pl.Series(*column, nan_to_null=True) for column in columns)
         return cells.rename(dict(zip(cells.columns, distinct, strict=True)))
 
-    return Form(grid.values, [header[at].strip() for at in grid.numeric], rebuilt)
+    return Extracted(grid.values, [header[at].strip() for at in grid.numeric], rebuild)
 
 
 def _beside(target: PathLike | IO[str], word: str) -> Path:

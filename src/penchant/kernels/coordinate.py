@@ -1,4 +1,4 @@
-"""One pass of coordinate descent: the best value of one factor, for every row of one side."""
+"""One pass of CCD++: the best value of one factor, for every row of one side."""
 
 import numpy as np
 
@@ -21,27 +21,27 @@ def refit_factor(
     ridge: Doubles,
     floor: float,
 ) -> float:
-    """Write `own[:, NEW]` for rows `first` to `stop`, and give their sum of squared errors.
+    """Write `own[:, NEW]` for rows `first` to `stop`, and give their squared error.
 
     The same pass takes the last factor out of the residuals and puts this factor's old value back,
     which halves the memory traffic. A row of `n` cells has the penalty `ridge[0] + n * ridge[1]`;
     with an infinite penalty, it keeps its old value. `columns` is unsigned.
     """
-    errors = 0.0
+    total = 0.0
     for row in range(first, stop):
         last, old = own[row, LAST], own[row, OLD]
-        pull = stiffness = squares = np.float32(0)
+        gradient = curvature = squares = np.float32(0)
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = columns[cell]
             residual = residuals[cell] - last * other[column, LAST] + old * other[column, OLD]
             residuals[cell] = residual
-            miss = residual - old * other[column, NEW]
-            pull += miss * other[column, NEW]
-            stiffness += other[column, NEW] * other[column, NEW]
-            squares += miss * miss
+            error = residual - old * other[column, NEW]
+            gradient += error * other[column, NEW]
+            curvature += other[column, NEW] * other[column, NEW]
+            squares += error * error
         penalty = ridge[0] + (indptr[row + 1] - indptr[row]) * ridge[1]
-        free = (pull + np.float64(old) * stiffness) / (stiffness + penalty)
-        own[row, NEW] = old if penalty == np.inf else max(floor, free)
+        optimum = (gradient + np.float64(old) * curvature) / (curvature + penalty)
+        own[row, NEW] = old if penalty == np.inf else max(floor, optimum)
         change = np.float64(own[row, NEW] - old)
-        errors += squares - 2 * change * pull + change * change * stiffness
-    return errors
+        total += squares - 2 * change * gradient + change * change * curvature
+    return total

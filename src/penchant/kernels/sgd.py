@@ -1,4 +1,4 @@
-"""Stochastic gradient descent, on any number of threads with the result of one.
+"""Parallel SGD with the result of one thread: a pipelined DSGD (Gemulla et al., 2011).
 
 Ratings are bucketed into a grid: stripes of users by bands of items. A thread takes a whole stripe,
 whose user rows then stay in its cache, and crosses the bands in order, entering each once the
@@ -25,11 +25,11 @@ from penchant.kernels.sparse import CSR
 # users in turn and the processor overlaps them.
 _INTERLEAVED = 8
 # Rows are fetched this many floats ahead, within these numbers of ratings: far enough for those
-# from memory or another core, and near enough for the first-level cache to keep them.
+# from memory or another core, and near enough for the first-level cache to hold them.
 _AHEAD, _NEAREST, _FURTHEST = 3072, 16, 48
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _UNROLLED = (16, 32, 64, 128)
-# Long stripes use each item's row more often while it is in the cache, and many share out better.
+# Long stripes reuse each cached item row more often; short ones balance the threads better.
 _STRIPE, _STRIPES = 100_000, (16, 100)
 _BLOCK, _BANDS = 4000, (16, 128)  # there can be a thread for every two bands
 
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class BlockedRatings:
     """Ratings in the order that descent visits them."""
 
     cells: Indices
@@ -70,7 +70,7 @@ class Grid:
         band_count = int(np.clip(size // stripe_count // _BLOCK, *_BANDS))
         stripes = np.searchsorted(by_user.indptr, np.linspace(0, size, stripe_count + 1))
         bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)
-        grid = cls(
+        blocked = cls(
             np.empty((size, 2), np.int32),
             np.empty(size, np.float32),
             np.zeros((stripe_count, band_count + 1), np.int64),
@@ -79,13 +79,13 @@ class Grid:
         def fill(stripe: int) -> None:
             users = stripes[stripe], stripes[stripe + 1]
             source = by_user.indptr, by_user.indices, by_user.data
-            target = grid.cells, grid.values, grid.blocks[stripe]
+            target = blocked.cells, blocked.values, blocked.blocks[stripe]
             _bucket(
                 *source, *users, bands, offset, 1 / scale, *target, np.zeros((256, 2), np.int64)
             )
 
         threads.each(fill, range(stripe_count))
-        return grid
+        return blocked
 
     def descend(
         self, parameters: Parameters, step: Step, nonnegative: bool, rng: np.random.Generator
@@ -96,14 +96,14 @@ class Grid:
         crossed = np.zeros(8 * len(bands), np.int64)  # one cache line a band
         errors = np.zeros(len(stripes))
         variant = lines_of(parameters.user_factors, _UNROLLED), 0.0 if nonnegative else None
-        turns, abandoned = iter(range(len(stripes))), threading.Event()
+        queue, abandoned = iter(range(len(stripes))), threading.Event()
 
         def work(_: int) -> None:
             try:
-                for turn in turns:
+                for turn in queue:
                     blocks, done = self.blocks[stripes[turn]], 0
                     place = self.cells, self.values, blocks, bands, crossed, turn, errors
-                    while (done := _cross(*place, done, *parameters, *step, *variant)) < len(bands):
+                    while (done := _sweep(*place, done, *parameters, *step, *variant)) < len(bands):
                         if abandoned.is_set():
                             return
                         time.sleep(0)
@@ -119,7 +119,7 @@ def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, ste
     """Run one epoch over the cells as they are given, on one thread."""
     blocks, first = np.array([0, len(values)]), np.zeros(1, np.int64)
     place = cells, values, blocks, first, first.copy(), 0, np.zeros(1)
-    _cross(*place, 0, *parameters, *step, lines_of(parameters.user_factors, _UNROLLED), None)
+    _sweep(*place, 0, *parameters, *step, lines_of(parameters.user_factors, _UNROLLED), None)
 
 
 @kernel
@@ -157,7 +157,7 @@ def _bucket(
 
 
 @kernel
-def _cross(
+def _sweep(
     cells: Indices,
     values: Floats,
     blocks: Offsets,
@@ -183,8 +183,8 @@ def _cross(
     """
     width = width_of(p, lines)
     ahead = np.uint64(min(max(_AHEAD // width, _NEAREST), _FURTHEST))
-    step, keep = np.float32(rate), np.float32(1 - rate * penalty)
-    bias_step, bias_keep = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
+    step, decay = np.float32(rate), np.float32(1 - rate * penalty)
+    bias_step, bias_decay = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
     for position in range(done, len(bands)):
         band, spins = bands[position], 0
         while acquire(crossed, 8 * band) != turn:
@@ -200,9 +200,9 @@ def _cross(
             u, i = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
             error = values[cell] - user_bias[u] - item_bias[i] - dot(p, u, q, i, width)
             squares += error * error
-            user_bias[u] = bias_keep * user_bias[u] + bias_step * error
-            item_bias[i] = bias_keep * item_bias[i] + bias_step * error
-            _update(p, u, q, i, width, step * error, keep, floor)
+            user_bias[u] = bias_decay * user_bias[u] + bias_step * error
+            item_bias[i] = bias_decay * item_bias[i] + bias_step * error
+            _update(p, u, q, i, width, step * error, decay, floor)
         errors[turn] += squares
         release(crossed, 8 * band, turn + 1)
     return len(bands)
@@ -210,12 +210,12 @@ def _cross(
 
 @inline
 def _update(
-    p: Floats, u: int, q: Floats, i: int, width: int, push: float, keep: float, floor: float | None
+    p: Floats, u: int, q: Floats, i: int, width: int, gain: float, decay: float, floor: float | None
 ) -> None:
     for k in range(0, width, LINE):
-        taste, traits = load(p, (u, k), LINE), load(q, (i, k), LINE)
-        taste, traits = keep * taste + push * traits, keep * traits + push * taste
+        user, item = load(p, (u, k), LINE), load(q, (i, k), LINE)
+        user, item = decay * user + gain * item, decay * item + gain * user
         if floor is not None:
-            taste, traits = at_least(taste, floor), at_least(traits, floor)
-        store(p, (u, k), taste)
-        store(q, (i, k), traits)
+            user, item = at_least(user, floor), at_least(item, floor)
+        store(p, (u, k), user)
+        store(q, (i, k), item)

@@ -1,4 +1,4 @@
-"""UV decomposition by coordinate descent."""
+"""UV decomposition by cyclic coordinate descent: CCD++ (Yu, Hsieh, Si and Dhillon, 2012)."""
 
 from dataclasses import dataclass
 
@@ -54,7 +54,7 @@ class CoordinateTrainer(PenalizedTrainer):
     ) -> None:
         super().__init__(settings, problem, start, rng)
         if start is None:
-            self.factors[USERS][:] = 0  # each factor then enters against what the others left
+            self.factors[USERS][:] = 0  # so each factor first fits the earlier ones' residual
         self.rows = problem.by_user, problem.by_item
         self.residuals = [self._residuals(side) for side in (USERS, ITEMS)]
         self.chunks = [threads.row_ranges(rows.indptr, 30, 300) for rows in self.rows]

@@ -1,18 +1,18 @@
-"""Stochastic gradient descent."""
+"""Biased matrix factorization by SGD (Koren, Bell and Volinsky, 2009)."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from penchant.kernels.sgd import Grid, Parameters, Step
+from penchant.kernels.sgd import BlockedRatings, Parameters, Step
 from penchant.solvers.factors import Start
 from penchant.solvers.penalized import PenalizedTrainer
 from penchant.solvers.problem import ITEMS, LocalProblem
 from penchant.solvers.settings import Settings
 
-# Thin data needs longer steps to learn anything in its few visits to each row.
+# Sparse data needs longer steps to learn anything in its few visits to each row.
 _RATE_FOR_SPARSITY = 0.16
-# Slow biases are shrunk towards zero in thin rows, as a fixed penalty would shrink them.
+# A lower rate keeps the biases of rows with few ratings near zero, as an L2 penalty would.
 _BIAS_RATE_SHARE = 0.25
 _BIAS_PENALTY_SHARE = 0.2
 _SLOWING_EPOCHS = 20
@@ -60,7 +60,9 @@ class SGDTrainer(PenalizedTrainer):
         self.restarts = _RESTARTS if settings.learning_rate is None else 0
         usual = _RATE_FOR_SPARSITY * min(problem.sparsity, 1) ** 0.5
         self._set_rate(settings.learning_rate or min(usual, 0.5 / (self.regularization + 1e-9)))
-        self.grid = Grid.bucket(problem.by_user, problem.counts[ITEMS], self.offset, self.scale)
+        self.blocked = BlockedRatings.bucket(
+            problem.by_user, problem.counts[ITEMS], self.offset, self.scale
+        )
 
     def _set_rate(self, rate: float) -> None:
         self.rate = float(f"{rate:.2g}") if self.restarts else rate
@@ -83,6 +85,6 @@ class SGDTrainer(PenalizedTrainer):
         bias_rate = _BIAS_RATE_SHARE * rate if self.biases else 0.0
         step = Step(rate, self.regularization, bias_rate, _BIAS_PENALTY_SHARE * self.regularization)
         parameters = Parameters(*self.factors, *self.bias)
-        error = self.rmse(self.grid.descend(parameters, step, self.nonnegative, self.rng))
+        error = self.rmse(self.blocked.descend(parameters, step, self.nonnegative, self.rng))
         far_start = self.start is not None and epoch < self.epochs - 1
         return error if far_start or error < _DIVERGED * self.scale else np.inf

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from penchant import limits
-from penchant.completion.curves import Curves
 from penchant.completion.factors import NARROW, ColumnFactors
-from penchant.completion.units import Units
+from penchant.completion.nonlinear import NonlinearCorrection
+from penchant.completion.scaling import ColumnScaler
 from penchant.errors import InputError, SettingError
 from penchant.fitting.fit import check_solver
 from penchant.kernels import threads as pool
@@ -26,20 +26,20 @@ _ENOUGH_HELD_OUT = 500  # cells of a column: its coverage is then right to about
 
 
 @dataclass(frozen=True)
-class Filler:
-    """What was learned of some columns. It keeps none of the rows."""
+class FittedImputer:
+    """A model of a table's columns. It keeps none of the rows."""
 
-    units: Units
+    scaler: ColumnScaler
     factors: ColumnFactors | None
     """None where no column varies."""
-    curves: Curves | None
+    nonlinear: NonlinearCorrection | None
 
     def filled(self, values: Doubles) -> Doubles:
         """A copy with the blanks filled, but for columns whose units are unknown."""
-        result, gapped = values.copy(), np.flatnonzero(np.isnan(values).any(axis=1))
+        result, incomplete = values.copy(), np.flatnonzero(np.isnan(values).any(axis=1))
         step = max(1, _BATCH_CELLS // max(256, values.shape[1]))
-        for start in range(0, len(gapped), step):
-            given = values[rows := gapped[start : start + step]]
+        for start in range(0, len(incomplete), step):
+            given = values[rows := incomplete[start : start + step]]
             result[rows] = np.where(np.isnan(given), self._predictions(given), given)
         return result
 
@@ -47,20 +47,20 @@ class Filler:
         """How uncertain each blank is, in its column's units and up to a factor."""
         if self.factors is None:
             return np.zeros(values.shape)
-        return self.units.scale * self.factors.deviations(self.units.standardized(values))
+        return self.scaler.scale * self.factors.deviations(self.scaler.standardized(values))
 
     def _predictions(self, values: Doubles) -> Doubles:
         if self.factors is None:
-            return self.units.restored(np.zeros(values.shape))
-        filled = self.factors.filled(self.units.standardized(values))
-        if self.curves is not None:
-            filled += self.curves.corrections(filled)
-        return self.units.restored(filled)
+            return self.scaler.restored(np.zeros(values.shape))
+        filled = self.factors.filled(self.scaler.standardized(values))
+        if self.nonlinear is not None:
+            filled += self.nonlinear.corrections(filled)
+        return self.scaler.restored(filled)
 
 
 @dataclass(frozen=True)
-class Method:
-    """How tables are learned."""
+class ImputerSettings:
+    """How an imputer is fitted."""
 
     solver: Solver | None = None
     seed: int = 0
@@ -75,23 +75,25 @@ class Method:
         if self.threads is not None:
             whole("threads", self.threads, 1, limits.THREADS)
 
-    def learn(self, values: Doubles, bounds: Doubles) -> Filler:
+    def fit(self, values: Doubles, bounds: Doubles) -> FittedImputer:
         """Learn from a matrix with NaN for blanks. `bounds` is from `given_bounds`."""
         if np.isnan(values).all():
             raise InputError("Every cell of the table is blank, so there is nothing to fill from.")
-        units, rng = Units.of(values, bounds), np.random.default_rng(self.seed)
-        table = units.standardized(_sample(values, rng))
+        scaler, rng = ColumnScaler.of(values, bounds), np.random.default_rng(self.seed)
+        table = scaler.standardized(_sample(values, rng))
         if np.isnan(table).all():
-            return Filler(units, None, None)
+            return FittedImputer(scaler, None, None)
         options: dict[str, Any] = {"seed": self.seed, "progress": self.progress}
         with pool.using(self.threads):
             factors = ColumnFactors.fit(table, self.solver, options)
-            # In more columns, a few hundred waves cover too little to repay their time.
+            # In more columns, a few hundred random features gain too little for their time.
             curved = self.solver is None and table.shape[1] <= NARROW
-            return Filler(units, factors, Curves.fit(table, factors, rng) if curved else None)
+            return FittedImputer(
+                scaler, factors, NonlinearCorrection.fit(table, factors, rng) if curved else None
+            )
 
-    def reaches(self, values: Doubles, bounds: Doubles, level: float) -> Doubles:
-        """For each column, how many `deviations` hold this share of cells that fits never saw."""
+    def conformal_quantiles(self, values: Doubles, bounds: Doubles, level: float) -> Doubles:
+        """For each column, the `level` quantile of held-out errors, in `deviations`."""
         rng = np.random.default_rng([self.seed, 1])
         values = _sample(values, rng)
         present = ~np.isnan(values)
@@ -101,9 +103,9 @@ class Method:
         for fold in range(min(_FOLDS, math.ceil(needed))):
             rest = np.where(hidden := folds == fold, np.nan, values)
             if hidden.any() and not np.isnan(rest).all():
-                filler = self.learn(rest, bounds)
-                deviations = filler.deviations(rest)
-                errors = np.abs(filler.filled(rest) - values)
+                imputer = self.fit(rest, bounds)
+                deviations = imputer.deviations(rest)
+                errors = np.abs(imputer.filled(rest) - values)
                 np.divide(errors, deviations, out=ratios, where=hidden & (deviations > 0))
         return _quantiles(ratios, level)
 
@@ -117,7 +119,7 @@ def _sample(values: Doubles, rng: np.random.Generator) -> Doubles:
 
 
 def _quantiles(ratios: Doubles, level: float) -> Doubles:
-    """Each column's quantile. One with too few ratios for its tail leans on all the columns'."""
+    """Each column's quantile. With few ratios, it is shrunk towards that of all the columns."""
     if np.isnan(ratios).all():
         return np.full(ratios.shape[1], np.inf)
     # Weibull's positions, k / (n + 1), are the chance that a new ratio is below the kth.

@@ -18,7 +18,7 @@ _FARTHEST = 1e6  # standard deviations; a new row beyond it would overflow 32-bi
 
 
 @dataclass(frozen=True)
-class Units:
+class ColumnScaler:
     """How the columns are standardized."""
 
     centre: Doubles

@@ -14,17 +14,17 @@ from penchant.io.options import Blank, blank_marks
 from penchant.kernels.arrays import Doubles, Mask
 
 
-class Form(NamedTuple):
+class Extracted(NamedTuple):
     """The numeric columns of a table."""
 
     values: Doubles
     """With NaN for blanks."""
     names: Sequence[Any]
-    rebuilt: Callable[[Doubles], Any]
+    rebuild: Callable[[Doubles], Any]
     """Gives the table with its blanks taken from a matrix like `values`."""
 
 
-def form_of(table: Any, blank: Blank) -> Form:
+def extract(table: Any, blank: Blank) -> Extracted:
     """Take apart an array, a list of rows, or any dataframe."""
     if hasattr(type(table), "tocoo"):
         raise InputError(
@@ -38,7 +38,7 @@ def form_of(table: Any, blank: Blank) -> Form:
     return _of_frame(table, blank)
 
 
-def _of_array(table: Any, blank: Blank) -> Form:
+def _of_array(table: Any, blank: Blank) -> Extracted:
     matrix = as_numbers(table)
     if matrix is None or matrix.ndim != 2:
         raise InputError(
@@ -47,16 +47,16 @@ def _of_array(table: Any, blank: Blank) -> Form:
         )
     values = _without_marks(matrix, blank)
 
-    def rebuilt(filled: Doubles) -> Any:
+    def rebuild(filled: Doubles) -> Any:
         result = filled.astype(matrix.dtype if matrix.dtype.kind == "f" else np.float64)
         if np.ma.isMaskedArray(table):
             return np.ma.masked_invalid(result)
         return result if isinstance(table, np.ndarray) else result.tolist()
 
-    return Form(values, range(values.shape[1]), rebuilt)
+    return Extracted(values, range(values.shape[1]), rebuild)
 
 
-def _of_pandas(frame: Any, blank: Blank) -> Form:
+def _of_pandas(frame: Any, blank: Blank) -> Extracted:
     """By position, since labels may repeat."""
     columns = {}
     for at, (name, column) in enumerate(frame.items()):
@@ -65,7 +65,7 @@ def _of_pandas(frame: Any, blank: Blank) -> Form:
     names = [frame.columns[at] for at in columns]
     values = _stacked([_without_marks(column, blank) for column in columns.values()])
 
-    def rebuilt(filled: Doubles) -> Any:
+    def rebuild(filled: Doubles) -> Any:
         result, dtypes = frame.copy(), list(frame.dtypes)
         for at, fills, blanks in zip(columns, filled.T, np.isnan(values).T, strict=True):
             if _changes(fills, blanks):
@@ -74,7 +74,7 @@ def _of_pandas(frame: Any, blank: Blank) -> Form:
                 result.isetitem(at, sys.modules["pandas"].array(fills, dtype).astype(dtype))
         return result
 
-    return Form(values, names, rebuilt)
+    return Extracted(values, names, rebuild)
 
 
 def _pandas_numbers(column: Any, blank: Blank) -> NDArray[Any] | None:
@@ -90,7 +90,7 @@ def _pandas_numbers(column: Any, blank: Blank) -> NDArray[Any] | None:
     return as_numbers(np.fromiter(cells, object, len(cells)))
 
 
-def _of_frame(table: Any, blank: Blank) -> Form:
+def _of_frame(table: Any, blank: Blank) -> Extracted:
     import narwhals as nw
 
     given = nw.from_native(table, pass_through=True)
@@ -108,7 +108,7 @@ def _of_frame(table: Any, blank: Blank) -> Form:
     columns = [frame[name].cast(dtype).to_numpy() for name, dtype in dtypes.items()]
     values = _stacked([_without_marks(column, blank) for column in columns])
 
-    def rebuilt(filled: Doubles) -> Any:
+    def rebuild(filled: Doubles) -> Any:
         result = frame.with_columns(
             nw.new_series(name, fills, backend=frame.implementation).cast(dtype).fill_nan(None)
             for (name, dtype), fills, blanks in zip(
@@ -118,7 +118,7 @@ def _of_frame(table: Any, blank: Blank) -> Form:
         )
         return (result.lazy() if isinstance(given, nw.LazyFrame) else result).to_native()
 
-    return Form(values, list(dtypes), rebuilt)
+    return Extracted(values, list(dtypes), rebuild)
 
 
 def _is_void(column: Any) -> bool:
