@@ -21,9 +21,8 @@ class Handlers:
         self._model = model
         self.catalogue = len(model.items)
         self._user, self._item = _id_encoder(model.users), _id_encoder(model.items)
-        self._titles = None
-        if model.titles is not None:
-            self._titles = dict(zip(model.items.tolist(), model.titles, strict=True))
+        titles = model.titles
+        self._titles = None if titles is None else dict(zip(model.items, titles, strict=True))
         self._warm_up()
 
     def recommend(self, query: schemas.Recommend) -> schemas.Items:
@@ -34,18 +33,11 @@ class Handlers:
         try:  # unknown ids are rare, so look for them only after an error
             best, new_user = model.recommend(user, n, unknown="error", **given), False
         except UnknownIdError:
-            best, new_user = (
-                model.recommend(user, n, unknown="ignore", **given),
-                self._is_new(user),
-            )
+            best, new_user = model.recommend(user, n, unknown="ignore", **given), self._is_new(user)
             named = [*(query.only or ()), *(query.exclude or ())]
             marked = zip(named, model.knows_items(named).tolist(), strict=True)
             unmatched += [self._item(item) for item, known in marked if not known]
-        return {
-            "items": self._items(best),
-            "unknown_user": new_user,
-            "unknown_items": unmatched,
-        }
+        return {"items": self._items(best), "unknown_user": new_user, "unknown_items": unmatched}
 
     def predict(self, query: schemas.Predict) -> schemas.Predictions:
         """Predicted ratings, with intervals on request."""
@@ -84,11 +76,7 @@ class Handlers:
         new_user = history is not None and self._is_new(query.user)
         user = None if new_user else query.user
         reasons = self._model.explain(user, query.item, query.n, history=history)
-        return {
-            "items": self._items(reasons),
-            "unknown_user": new_user,
-            "unknown_items": unmatched,
-        }
+        return {"items": self._items(reasons), "unknown_user": new_user, "unknown_items": unmatched}
 
     def _history(self, query: schemas.Query) -> tuple[Any, list[Id]]:
         if (given := vars(query).get("history")) is None:
@@ -128,9 +116,8 @@ class Handlers:
 
 def _id_encoder(ids: Any) -> Callable[[Any], Any]:
     """Ids are sent as JSON numbers only if every reader keeps all those of their side exact."""
-    return (
-        _as_number if ids.dtype != object and max(-int(ids[0]), ids[-1]) < _MAX_SAFE else _as_text
-    )
+    exact = ids.dtype != object and max(-int(ids[0]), ids[-1]) < _MAX_SAFE
+    return _as_number if exact else _as_text
 
 
 def _as_number(id: Id | None) -> Id | None:

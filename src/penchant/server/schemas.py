@@ -40,9 +40,7 @@ class Query(BaseModel):
 
 
 class Recommend(Query):
-    user: Id | None = Field(
-        default=None, description="Without one, what is popular and well liked."
-    )
+    user: Id | None = Field(default=None, description="Without one, what is popular.")
     n: Length = 10
     only: Annotated[QueryIds | None, _ONLY] = None
     exclude: Annotated[QueryIds | None, _EXCLUDE] = None
