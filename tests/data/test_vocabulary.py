@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.kernels.ids import Numbering
+from penchant.kernels.ids import HashEncoder
 
 ids = st.one_of(st.integers(-(2**63), 2**64), st.text(min_size=1).filter(str.strip))
 
@@ -122,7 +122,7 @@ def test_long_text_series_encode_as_lists_do():
 
 
 def test_things_that_share_one_hash_keep_their_own_numbers():
-    rng, numbering, places = np.random.default_rng(0), Numbering(), {}
+    rng, numbering, places = np.random.default_rng(0), HashEncoder(), {}
     for _ in range(3):
         keys, checks = rng.integers(0, [[30_000], [3]], (2, 9000)).astype(np.uint64)
         before, pairs = len(places), zip(keys, checks, strict=True)

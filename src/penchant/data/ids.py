@@ -16,7 +16,7 @@ import numpy as np
 
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import FEW, Integers, Numbering, encode
+from penchant.kernels.ids import FEW, HashEncoder, Integers, encode
 
 Id: TypeAlias = int | str
 
@@ -27,7 +27,7 @@ _PLAIN = r"^(?:[!-,./:-~]|[!-~][ -~]*[!-/:-~]|[!-,./:-~][ -~]*[!-~]|0[ -~]*[!-~]
 
 
 class BadIdError(InputError):
-    """An id that is missing or damaged. A reader that knows the row's line words it again."""
+    """An id that is missing or damaged. A reader that knows the row's line rewords it."""
 
     def __init__(self, problem: str, row: int | None = None) -> None:
         super().__init__(problem if row is None else f"At position {row}: {problem}")
@@ -64,12 +64,16 @@ def respelled(key: Id) -> Id:
     return canonical(key[:-2]) if key.endswith(".0") and _INTEGER.fullmatch(key[:-2]) else key
 
 
-def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
-    """A column of ids as an array of integers, or else as ids and each row's place among them."""
+def factorize(column: Any) -> Integers | tuple[list[Id], Indices]:
+    """A column of ids as an array of integers, or else as ids and each row's index among them."""
     if is_polars_series(column):
         if str(column.dtype) in _NUMPY_TYPES and not column.has_nulls():
-            return condense(column.to_numpy())
-        return _condense_series(column) if len(column) >= FEW else _tally(column.to_list())
+            return factorize(column.to_numpy())
+        return (
+            _factorize_series(column)
+            if len(column) >= FEW
+            else _factorize_objects(column.to_list())
+        )
     if np.ma.isMaskedArray(column):
         column = column.tolist()
     if hasattr(column, "__array__"):
@@ -81,7 +85,7 @@ def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
         integers = _as_integers(array)
         if integers is not None:
             return integers
-        return _tally(array if array.dtype.kind in "fM" else array.tolist())
+        return _factorize_objects(array if array.dtype.kind in "fM" else array.tolist())
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise InputError(f"Ids must be a sequence, such as a list; got {column!r}.")
     values = list(column)
@@ -89,7 +93,7 @@ def condense(column: Any) -> Integers | tuple[list[Id], Indices]:
         integers = _as_integers(np.array(values))
         if integers is not None:
             return integers
-    return _tally(values)
+    return _factorize_objects(values)
 
 
 class TextCodes:
@@ -99,17 +103,17 @@ class TextCodes:
     """
 
     def __init__(self) -> None:
-        self._numbering, self._distinct = Numbering(), list[Any]()
+        self._encoder, self._distinct = HashEncoder(), list[Any]()
 
     def add(self, texts: Any) -> Indices:
         """The code of each text, which is not null."""
         hashes = (texts.hash(seed).to_numpy() for seed in (1, 2))
-        codes, firsts = self._numbering.add(*hashes)
+        codes, firsts = self._encoder.add(*hashes)
         self._distinct.append(texts.gather(firsts) + "")  # a copy, which frees the other rows
         return codes
 
     def ids(self, codes: Indices) -> list[Id]:
-        """The id of each code. `codes` place an error."""
+        """The id of each code. `codes` give the row of a bad id, for the error."""
         import polars as pl
 
         return _canonical_texts(pl.concat(self._distinct), codes)
@@ -149,7 +153,7 @@ def _as_integers(array: np.ndarray[Any, Any]) -> Integers | None:
     return None
 
 
-def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
+def _factorize_objects(values: Iterable[Any]) -> tuple[list[Id], Indices]:
     places: dict[Any, int] = defaultdict(count().__next__)
     try:
         codes = np.fromiter(map(places.__getitem__, values), np.int32)
@@ -158,11 +162,11 @@ def _tally(values: Iterable[Any]) -> tuple[list[Id], Indices]:
     return _canonical_all(list(places), codes, range(len(places))), codes
 
 
-def _condense_series(series: Any) -> tuple[list[Id], Indices]:
+def _factorize_series(series: Any) -> tuple[list[Id], Indices]:
     import polars as pl
 
     if series.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum) or series.has_nulls():
-        return _tally(series.to_list())
+        return _factorize_objects(series.to_list())
     if series.dtype == pl.String:
         texts = TextCodes()
         codes = texts.add(series)
@@ -176,10 +180,10 @@ def _canonical_texts(distinct: Any, codes: Indices) -> list[Id]:
     return _canonical_all(distinct.to_list(), codes, (~distinct.str.contains(_PLAIN)).arg_true())
 
 
-def _canonical_all(ids: list[Any], codes: Indices, doubtful: Iterable[int]) -> list[Id]:
-    """Put the doubtful ones of these distinct values in canonical form, in place."""
+def _canonical_all(ids: list[Any], codes: Indices, unchecked: Iterable[int]) -> list[Id]:
+    """Put the distinct values at the `unchecked` positions in canonical form, in place."""
     try:
-        for code in doubtful:
+        for code in unchecked:
             ids[code] = canonical(ids[code])
     except BadIdError as error:
         raise BadIdError(error.problem, int(np.argmax(codes == code))) from None

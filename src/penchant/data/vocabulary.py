@@ -1,4 +1,4 @@
-"""The sorted distinct ids of one side, and the way between an id and its dense index."""
+"""The sorted distinct ids of one side, and the mapping between ids and dense indices."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from penchant import limits
-from penchant.data.ids import Id, canonical, condense, respelled
+from penchant.data.ids import Id, canonical, factorize, respelled
 from penchant.errors import InputError
 from penchant.kernels import ids as integer_ids
 from penchant.kernels.arrays import Indices
@@ -33,11 +33,11 @@ class Vocabulary:
     @classmethod
     def encode(cls, column: Any) -> tuple[Self, Indices]:
         """The ids of a column, and each row's index, which may share the column's memory."""
-        condensed = condense(column)
-        if isinstance(condensed, np.ndarray):
-            ids, indices = integer_ids.encode(condensed)
+        factorized = factorize(column)
+        if isinstance(factorized, np.ndarray):
+            ids, indices = integer_ids.encode(factorized)
             return cls(ids), indices
-        return cls.from_codes(*condensed)
+        return cls.from_codes(*factorized)
 
     @classmethod
     def from_codes(cls, keys: list[Id], codes: Indices) -> tuple[Self, Indices]:
@@ -75,21 +75,21 @@ class Vocabulary:
 
     def find(self, ids: Any) -> Indices:
         """The index of each id, or -1 where it is unknown."""
-        condensed = condense(ids)
-        if not isinstance(condensed, np.ndarray):
-            keys, codes = condensed
+        factorized = factorize(ids)
+        if not isinstance(factorized, np.ndarray):
+            keys, codes = factorized
         elif self.is_text:
-            distinct, codes = integer_ids.encode(condensed)
+            distinct, codes = integer_ids.encode(factorized)
             keys = distinct.tolist()
         else:
-            return integer_ids.positions(self.ids, condensed)
-        texts: dict[Any, int] = self._places if self.is_text else {}
+            return integer_ids.positions(self.ids, factorized)
+        texts: dict[Any, int] = self._index_of if self.is_text else {}
         places = [texts[key] if key in texts else self._find(key) for key in keys]
         return integer_ids.translated(np.array(places, np.int32), codes)
 
     def find_one(self, id: Any) -> int:
         """The index of one id, or -1 if it is unknown."""
-        if type(id) is str and self.is_text and (place := self._places.get(id)) is not None:
+        if type(id) is str and self.is_text and (place := self._index_of.get(id)) is not None:
             return place
         return self._find(canonical(id))
 
@@ -131,7 +131,7 @@ class Vocabulary:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The reverse of `to_arrays`. Trusts nothing."""
+        """The reverse of `to_arrays`. Validates the arrays, which come from a file."""
         forms = {name: (str(array.dtype), array.ndim) for name, array in arrays.items()}
         if forms == {"ids": ("int64", 1)}:
             ids = arrays["ids"].copy()
@@ -149,14 +149,14 @@ class Vocabulary:
 
     def _find_exact(self, key: Id) -> int:
         if self.is_text:
-            return self._places.get(str(key), -1)
+            return self._index_of.get(str(key), -1)
         if isinstance(key, str):
             return -1
         place = int(self.ids.searchsorted(key))
         return place if place < len(self.ids) and self.ids.item(place) == key else -1
 
     @cached_property
-    def _places(self) -> dict[str, int]:
+    def _index_of(self) -> dict[str, int]:
         return {text: place for place, text in enumerate(self.ids.tolist())}
 
     @cached_property

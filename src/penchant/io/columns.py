@@ -87,7 +87,7 @@ def choose_columns(
 
 
 class ColumnPicker:
-    """Hands out the columns of a table, each to one role."""
+    """Assigns the columns of a table to roles, each at most once."""
 
     def __init__(self, names: Sequence[str], source: str) -> None:
         self._names, self._source = [name.strip() for name in names], source
@@ -129,7 +129,7 @@ class ColumnPicker:
         return self._only("rating", preferred or sorted(ratings + counts))
 
     def free(self) -> list[int]:
-        """The columns whose names tell nothing, but for a leading index."""
+        """The unassigned columns with no usual name, except a leading index."""
         has_index = len(self._names) > 2 and is_unnamed(self._names[0]) and any(self._names)
         return [
             at

@@ -4,11 +4,11 @@ import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,14 +17,16 @@ from penchant import limits
 from penchant.data.report import Note, Skipped, counted
 from penchant.errors import InputError, LimitError
 from penchant.io import formulas
-from penchant.io.dialect import STAND_IN, Hints, choose_separator, find_frame, sample_lines
+from penchant.io.dialect import UNIT_SEPARATOR, Hints, choose_separator, find_frame, sample_lines
 from penchant.io.options import FileOptions
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
-from penchant.kernels.ids import has_odd_integer
+from penchant.kernels.ids import has_noncanonical_integer
+
+Result = TypeVar("Result")
 
 BLOCK = 1 << 23  # characters
-_FIRST_LINES = 10_000  # enough to judge the columns by
-_AT_ONCE = 2  # blocks
+_FIRST_LINES = 10_000  # the sample from which columns are chosen
+_THREADS = 2  # Polars alone leaves cores idle on one block
 _NARROW = 20  # columns; a cell takes 16 bytes even where a short row leaves it out
 _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 
@@ -66,9 +68,9 @@ def read_delimited(
     if header and not expected.verbatim:
         header = formulas.unescape(pl.Series(header)).to_list()
     separated = f"Cells are separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}."
-    notes: list[Note] = [*[separated] * (separator != STAND_IN), *frame.notes]
+    notes: list[Note] = [*[separated] * (separator != UNIT_SEPARATOR), *frame.notes]
     parser = _Parser(source, separator, frame.width, skip + frame.start + 1, expected.verbatim)
-    batches = one_ahead(parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes))
+    batches = parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes)
 
     def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
         parser.forms = {key: form for key, form in forms.items() if form is not None}
@@ -78,7 +80,7 @@ def read_delimited(
 
 
 def _after_lines(texts: Iterator[str], count: int) -> str:
-    """What is left of the block in which so many lines end."""
+    """Skip `count` lines, and give the rest of the block in which they end."""
     for text in texts:
         *dropped, rest = text.split("\n", min(count, len(text)))
         count -= len(dropped)
@@ -87,30 +89,14 @@ def _after_lines(texts: Iterator[str], count: int) -> str:
     return ""
 
 
-def one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """From the second batch on, prepare the next while the caller works on this one."""
-    yield next(batches)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
-
-
-def _with_results(
-    parse: Callable[[str], pl.DataFrame | None], texts: Iterator[str]
-) -> Iterator[tuple[str, pl.DataFrame | None]]:
-    """Each block, and from the second on its result. Polars alone leaves cores idle on a block."""
-    yield next(texts), None
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        coming: deque[tuple[str, Future[pl.DataFrame | None]]] = deque()
-        while True:
-            for text in islice(texts, _AT_ONCE + 1 - len(coming)):
-                coming.append((text, pool.submit(parse, text)))
-            if not coming:
-                return
-            text, result = coming.popleft()
-            yield text, result.result()
+def look_ahead(function: Callable[[Any], Result], items: Iterator[Any]) -> Iterator[Result]:
+    """`map`, computed ahead on threads. The first item is done alone, before any other starts."""
+    yield from map(function, islice(items, 1))
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending = deque(pool.submit(function, item) for item in islice(items, _THREADS))
+        while pending:
+            pending.extend(pool.submit(function, item) for item in islice(items, 1))
+            yield pending.popleft().result()
 
 
 def is_blank(columns: pl.Expr) -> pl.Expr:
@@ -124,7 +110,7 @@ class _Parser:
     def __init__(self, source: str, separator: str, width: int, line: int, verbatim: bool) -> None:
         self._source, self._separator, self._width = source, separator, width
         self._line, self._verbatim = line, verbatim
-        self._mark = STAND_IN if separator == "::" else separator
+        self._mark = UNIT_SEPARATOR if separator == "::" else separator
         self._keys = [str(column) for column in range(width)]
         mark, enclosed = f"\\x{ord(self._mark):02x}", '"(?:[^"]|"")*"'
         cell = f'(?:{enclosed}|[^"\\n{mark}]*)'
@@ -134,15 +120,17 @@ class _Parser:
 
     def batches(self, texts: Iterator[str], notes: list[Note]) -> Iterator[pl.DataFrame]:
         unfinished, skipped = "", 0
-        for block, batch in _with_results(self._parse_numbers, texts):
+        for block, batch in look_ahead(lambda text: (text, self._parse_numbers(text)), texts):
             if batch is not None and self.forms and not unfinished:
                 batch = batch.with_columns(
                     pl.int_range(self._line, self._line + pl.len()).alias(LINE_NUMBER)
                 )
                 self._line += len(batch)
             else:
-                self.forms = {}  # a block that needs care will not be the last
-                text, unfinished = self._with_plain_quotes(self._with_one_mark(unfinished + block))
+                self.forms = {}  # later blocks are likely to need the slow path too
+                text, unfinished = self._with_plain_quotes(
+                    self._with_one_separator(unfinished + block)
+                )
                 rows = self._parse(text)
                 batch = self._without_blank_rows(rows, text)
                 skipped += len(rows) - len(batch)
@@ -153,10 +141,10 @@ class _Parser:
             raise self._unclosed(self._line, unfinished)
         notes.append(Skipped(skipped, "", "empty row"))
 
-    def _with_one_mark(self, text: str) -> str:
+    def _with_one_separator(self, text: str) -> str:
         """The text with one character between cells."""
         if self._separator == "::":
-            return text.replace("::", STAND_IN)
+            return text.replace("::", UNIT_SEPARATOR)
         if self._separator != " ":
             return text
         codes = np.frombuffer(f"\n{text}".encode(), np.uint8).copy()
@@ -197,18 +185,20 @@ class _Parser:
         return "".join([*pieces, text[done:]]), ""
 
     def _parse_numbers(self, block: str) -> pl.DataFrame | None:
-        """A block's rows with `forms`, if it needs none of the care that `_parse` takes."""
+        """The fast path: a block parsed straight to `forms`, or None if it needs `_parse`."""
         forms, quotes = self.forms, '"' in block
         if not forms or self._width > _NARROW or ("'" in block and formulas.any_escaped(block)):
             return None
         if quotes and self._separator == "::":
             return None
-        text = self._with_one_mark(block)
+        text = self._with_one_separator(block)
         if quotes and not pl.Series([text]).str.contains(f"{self._plain_rows}$")[0]:
             return None
         content = self._encoded(text, self._keys)
         floats = {key: form for key, form in forms.items() if form.is_float()}
-        if floats != forms and has_odd_integer(np.frombuffer(content, np.uint8), ord(self._mark)):
+        if floats != forms and has_noncanonical_integer(
+            np.frombuffer(content, np.uint8), ord(self._mark)
+        ):
             forms = floats
         with suppress(pl.exceptions.ComputeError):
             rows = self._read(content, dict.fromkeys(self._keys, pl.String) | forms)
@@ -241,7 +231,7 @@ class _Parser:
             )
         cells_as_read = pl.col(self._keys)
         if self._separator == "::" and '"' in text:
-            cells_as_read = cells_as_read.str.replace_all(STAND_IN, "::", literal=True)
+            cells_as_read = cells_as_read.str.replace_all(UNIT_SEPARATOR, "::", literal=True)
         if not self._verbatim and "'" in text and formulas.any_escaped(text):
             cells_as_read = formulas.unescape(cells_as_read)
         return rows.select(LINE_NUMBER, cells_as_read)
@@ -251,7 +241,7 @@ class _Parser:
         return self._read(self._encoded(text, keys), dict.fromkeys(keys, pl.String))
 
     def _encoded(self, text: str, keys: list[str]) -> bytes:
-        """A first row of our own sets the width, and keeps text from passing for a packed file."""
+        """A dummy first row sets the width, and stops Polars taking text for compressed data."""
         return (self._mark.join(['"0"'] * len(keys)) + "\n" + text).encode()
 
     def _read(self, content: bytes, schema: dict[str, Any]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Which separator and which rows make the table, judged on a sample of its first lines."""
+"""Sniffing a text file's separator, title rows and header from its first lines."""
 
 import csv
 import re
@@ -20,7 +20,7 @@ Lines: TypeAlias = list[tuple[int, list[str]]]
 """Rows that are not blank, each with the number of lines above it."""
 
 SAMPLE = 200
-STAND_IN = "\x1f"  # for "::", since parsers take one character
+UNIT_SEPARATOR = "\x1f"  # replaces "::", since parsers take one character
 _SEPARATORS = ["\t", "::", ";", ",", "|", " "]  # in order of preference
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
@@ -45,7 +45,7 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Extent:
     """Where the table lies in its file."""
 
     start: int
@@ -56,7 +56,7 @@ class Frame:
 
 
 def choose_separator(text: str, given: str | None, expected: Hints) -> str:
-    """The separator that lays bare the most names and numbers; `STAND_IN` for a plain list."""
+    """The separator that reveals the most names and numbers; `UNIT_SEPARATOR` for a plain list."""
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     if given is not None or declared:
         separator = declared[1] if declared and given is None else str(given)
@@ -85,7 +85,7 @@ def choose_separator(text: str, given: str | None, expected: Hints) -> str:
             separator != " ",
             len(split),
         )
-    return max(scores, key=scores.__getitem__, default=STAND_IN)
+    return max(scores, key=scores.__getitem__, default=UNIT_SEPARATOR)
 
 
 def sample_lines(text: str, separator: str) -> Lines:
@@ -95,7 +95,7 @@ def sample_lines(text: str, separator: str) -> Lines:
     if len(pieces) > 1:
         pieces.pop()  # it is cut short, or empty
     if separator == "::":
-        pieces, separator = [line.replace("::", STAND_IN) for line in pieces], STAND_IN
+        pieces, separator = [line.replace("::", UNIT_SEPARATOR) for line in pieces], UNIT_SEPARATOR
     elif separator == " ":
         pieces = [line.replace("\t", " ").strip() for line in pieces]
     reader = csv.reader(
@@ -113,8 +113,8 @@ def sample_lines(text: str, separator: str) -> Lines:
     return rows
 
 
-def find_frame(rows: Lines, source: str, options: FileOptions, expected: Hints) -> Frame:
-    """Pass over title rows, and tell a header from a first row of data."""
+def find_frame(rows: Lines, source: str, options: FileOptions, expected: Hints) -> Extent:
+    """Skip title rows, and tell a header from a first row of data."""
     skip = options.get("skip")
     top = _count_titles(rows, expected) if skip is None else 0
     if top >= len(rows):
@@ -126,12 +126,12 @@ def find_frame(rows: Lines, source: str, options: FileOptions, expected: Hints) 
         has_header = _is_header(first, below, source, expected)
     if not has_header:
         width = max(_filled_width(first), _usual_width([first, *below]))
-        return Frame(line, None, width, [*notes, NO_HEADER])
+        return Extent(line, None, width, [*notes, NO_HEADER])
     header = first[: max(map(_filled_width, [first, *below]))]
     numbered = [[str(row + 1), len(first) + 1] for row in range(len(below))]
     if len(below) > 3 and [[cells[0], _filled_width(cells)] for cells in below] == numbered:
         header = ["", *first]  # R numbers its rows, and gives that column no place in the header
-    return Frame(line + 1 + "".join(first).count("\n"), header, len(header), notes)
+    return Extent(line + 1 + "".join(first).count("\n"), header, len(header), notes)
 
 
 def is_number(cell: str) -> bool:

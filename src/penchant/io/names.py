@@ -1,4 +1,4 @@
-"""What people call their columns."""
+"""The usual names of columns, by role."""
 
 import re
 import unicodedata
@@ -18,19 +18,7 @@ _COUNTS = """count counts plays playcount listens listencount clicks clickcount 
     purchases purchasecount quantity qty visits orders downloads frequency anzahl menge"""
 _TIMES = """time timestamp ts date datetime createdat ratedat daterated ratingdate ratingtimestamp
     unixtime unixreviewtime eventtime orderdate invoicedate purchasedate datum zeit zeitstempel"""
-_LABELS = {
-    "index",
-    "row",
-    "rowid",
-    "key",
-    "no",
-    "nr",
-    "code",
-    "label",
-    "subject",
-    "patient",
-    "case",
-}
+_LABELS = "index row rowid key no nr code label subject patient case"
 
 
 def _spellings(stems: str, *endings: str) -> str:
@@ -81,7 +69,7 @@ def role_of(name: str) -> Role | None:
 
 
 def best_named(names: list[str], role: Role) -> list[int]:
-    """The columns with the most telling name for a role: usually one, or none."""
+    """The columns with the most preferred name for a role: usually one, or none."""
     ranks = {
         at: _KNOWN[simplified(name)][1] for at, name in enumerate(names) if role_of(name) == role
     }
@@ -104,7 +92,7 @@ def names_an_id(name: str, strictly: bool = False) -> bool:
     labels = role_of(name) in ("user", "item", "title")
     if strictly:
         return labels and simplified(name).endswith("id")
-    return labels or is_unnamed(name) or simplified(name) in _LABELS
+    return labels or is_unnamed(name) or simplified(name) in _LABELS.split()
 
 
 def names_totals(label: object) -> bool:

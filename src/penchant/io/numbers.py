@@ -36,33 +36,33 @@ class Numbers:
         self._marks = {self._given} if self._given else set()
 
     def form(self, column: int) -> Any:
-        """The form in which to ask for a column's values: none, if a dot may group thousands."""
+        """The type to parse a column as: None, meaning text, if a dot may group thousands."""
         self.count(self._table.sample(column))
         return None if self._dots_may_group else pl.Float64
 
     def count(self, cells: pl.Series) -> tuple[int, int]:
         """How many of these cells are numbers, and how many are something else but not blank."""
-        values, stray = self._convert(cells, strict=False)
-        return int(np.count_nonzero(~np.isnan(values))), int(stray.sum())
+        values, invalid = self._convert(cells, strict=False)
+        return int(np.count_nonzero(~np.isnan(values))), int(invalid.sum())
 
     def is_numeric(self, cells: pl.Series) -> bool:
-        """Whether these cells are numbers or blanks, but for a few strays."""
-        numbers, strays = self.count(cells)
-        return numbers >= strays
+        """Whether these cells are numbers or blanks, for the most part."""
+        numbers, invalid = self.count(cells)
+        return numbers >= invalid
 
     def coerce(self, cells: pl.Series) -> Doubles:
-        """The cells' values, with NaN for anything else. For judging a column, not for using it."""
+        """The cells' values, with NaN for anything else. For detection only."""
         values = self._convert(cells, strict=False)[0].astype(np.float64)
         return np.where(np.isinf(values), np.nan, values)
 
     def read(self, rows: pl.DataFrame, column: int) -> Doubles | Floats:
         """A column's values with NaN for blanks, or an error at the first other cell."""
         cells = rows[str(column)]
-        values, stray = self._convert(cells, strict=True)
-        stray |= np.isinf(values)
-        if not stray.any():
+        values, invalid = self._convert(cells, strict=True)
+        invalid |= np.isinf(values)
+        if not invalid.any():
             return values
-        row = int(stray.argmax())
+        row = int(invalid.argmax())
         place, cell = self._table.place(rows[LINE_NUMBER][row], column), str(cells[row]).strip()
         if pl.Series([cell]).str.contains(_EITHER_WAY)[0]:
             raise InputError(
@@ -77,11 +77,11 @@ class Numbers:
     def _convert(self, cells: pl.Series, strict: bool) -> tuple[Doubles | Floats, Mask]:
         if cells.dtype.base_type() in (pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)
-        stray = np.zeros(len(cells), np.bool_)
+        invalid = np.zeros(len(cells), np.bool_)
         if cells.dtype == pl.String:
             parsed = cells.cast(pl.Float64, strict=False)
-            if parsed.null_count() > cells.null_count() or self._doubts_dots(cells):
-                parsed, stray = self._parse(cells, strict)
+            if parsed.null_count() > cells.null_count() or self._has_ambiguous_dots(cells):
+                parsed, invalid = self._parse(cells, strict)
         elif cells.dtype.is_numeric() or cells.dtype.base_type() in (pl.Boolean, pl.Null):
             parsed = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
         else:
@@ -90,14 +90,14 @@ class Numbers:
         if self._blank_numbers:
             marks = np.array(self._blank_numbers).astype(values.dtype)
             values = np.where(np.isin(values, marks), np.nan, values)
-        return values, stray
+        return values, invalid
 
     @property
     def _dots_may_group(self) -> bool:
-        """As they can in the files of most of Europe."""
+        """Whether a dot may separate thousands, as it does in most of Europe."""
         return "," in self._marks or (not self._marks and self._table.dialect.separator == ";")
 
-    def _doubts_dots(self, cells: pl.Series) -> bool:
+    def _has_ambiguous_dots(self, cells: pl.Series) -> bool:
         return self._dots_may_group and bool(cells.str.contains(".", literal=True).any())
 
     def _parse(self, cells: pl.Series, strict: bool) -> tuple[pl.Series, Mask]:
@@ -118,7 +118,7 @@ class Numbers:
         if strict and self._marks == {","}:
             self.decimal = ","
         cell: Any = pl.when(fits["."] & fits[","] & text.str.contains("[.,]")).then(
-            self._doubtful(text, readings) if strict else readings["."]
+            self._ambiguous(text, readings) if strict else readings["."]
         )
         for mark in self._given or ".,":
             cell = cell.when(fits[mark]).then(readings[mark])
@@ -131,7 +131,7 @@ class Numbers:
         ]
         return values, (values.is_null() & cells.is_not_null()).to_numpy(writable=True)
 
-    def _doubtful(self, text: pl.Series, readings: dict[str, pl.Series]) -> pl.Series | None:
+    def _ambiguous(self, text: pl.Series, readings: dict[str, pl.Series]) -> pl.Series | None:
         """How to read cells such as 1,234 and 1.234; None if the table does not tell."""
         if len(self._marks) == 1:
             return readings[next(iter(self._marks))]

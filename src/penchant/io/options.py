@@ -1,4 +1,4 @@
-"""The options that overrule what a reader would decide about a file."""
+"""The options that override what a reader would detect about a file."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypedDict

@@ -48,25 +48,37 @@ def read(
     check_choice("layout", layout, ["long", "wide"])
     check_options(options)
     wanted = ColumnOptions(user, item, rating, time)
-    ratings = _read(data, wanted, kind, layout, blank, day_first, options)
-    return ratings if kind is None or ratings.kind_given else replace(ratings, kind_given=True)
-
-
-def _read(
-    data: Any,
-    wanted: ColumnOptions,
-    kind: Kind | None,
-    layout: Layout | None,
-    blank: Blank,
-    day_first: bool | None,
-    options: FileOptions,
-) -> Ratings:
     if isinstance(data, Ratings):
         if wanted != ColumnOptions() or blank is not None:
             raise SettingError(
                 "These Ratings are already read. Give the options to the first read."
             )
-        return _as_kind(data, kind)
+        return data if kind is None else _as_kind(data, kind)
+    ratings = _from_arrays(data, wanted, kind, layout, blank)
+    if ratings is None:
+        # These import Polars, which arrays do without.
+        from penchant.io import long, sources, wide
+        from penchant.io.dialect import Hints
+        from penchant.io.table import Table
+
+        if isinstance(data, tuple) and len(data) <= 4 and layout != "wide":
+            data = dict(zip(("user", "item", "rating", "time"), data, strict=False))
+        with sources.open_source(data, options, Hints(wanted.names())) as table:
+            if not isinstance(table, Table):
+                return read(table, kind=kind, layout=layout or "wide", blank=blank)
+            if table.head.is_empty():
+                raise InputError(f"{table.source} has no rows.")
+            if (layout or wide.choose_layout(table, wanted, blank)) == "wide":
+                ratings = wide.read_wide(table, wanted, kind, blank)
+            else:
+                ratings = long.read_long(table, wanted, kind, blank, day_first)
+    return ratings if kind is None else replace(ratings, kind_given=True)
+
+
+def _from_arrays(
+    data: Any, wanted: ColumnOptions, kind: Kind | None, layout: Layout | None, blank: Blank
+) -> Ratings | None:
+    """The ratings in a matrix or in plain columns; None if the data must be read as a table."""
     if hasattr(type(data), "tocoo"):
         return arrays.from_sparse(data, kind, blank)
     if isinstance(data, tuple) and len(data) <= 4 and layout != "wide":
@@ -77,7 +89,6 @@ def _read(
             len(data) == 2 or (values is not None and values.ndim == 1)
         ):
             return arrays.from_columns(data[:2], values, kind, blank)
-        data = dict(zip(("user", "item", "rating", "time"), data, strict=False))
     elif (
         isinstance(data, np.ndarray | list | tuple)
         and layout != "long"
@@ -86,7 +97,7 @@ def _read(
         matrix = arrays.as_numbers(data)
         if matrix is not None and not _is_triples(data, layout):
             return _from_array(matrix, kind, layout, blank)
-    return _from_source(data, wanted, kind, layout, blank, day_first, options)
+    return None
 
 
 def _is_triples(data: Any, layout: Layout | None) -> bool:
@@ -108,34 +119,10 @@ def _from_array(matrix: Any, kind: Kind | None, layout: Layout | None, blank: Bl
     return arrays.from_dense(matrix, kind, blank)
 
 
-def _from_source(
-    data: Any,
-    wanted: ColumnOptions,
-    kind: Kind | None,
-    layout: Layout | None,
-    blank: Blank,
-    day_first: bool | None,
-    options: FileOptions,
-) -> Ratings:
-    # These import Polars, which arrays do without.
-    from penchant.io import long, sources, wide
-    from penchant.io.dialect import Hints
-    from penchant.io.table import Table
-
-    with sources.open_source(data, options, Hints(wanted.names())) as table:
-        if not isinstance(table, Table):
-            return read(table, kind=kind, layout=layout or "wide", blank=blank)
-        if table.head.is_empty():
-            raise InputError(f"{table.source} has no rows.")
-        if (layout or wide.choose_layout(table, wanted, blank)) == "wide":
-            return wide.read_wide(table, wanted, kind, blank)
-        return long.read_long(table, wanted, kind, blank, day_first)
-
-
-def _as_kind(ratings: Ratings, kind: Kind | None) -> Ratings:
-    if kind is None or kind == ratings.kind:
-        return ratings
+def _as_kind(ratings: Ratings, kind: Kind) -> Ratings:
+    if kind == ratings.kind:
+        return replace(ratings, kind_given=True)
     why = infer_kind(ratings.events.cells.data, "The data", kind)[2]
-    changed = replace(ratings, events=replace(ratings.events, kind=kind))
+    changed = replace(ratings, events=replace(ratings.events, kind=kind), kind_given=True)
     kept = [note for note in ratings.report.notes[1:] if not isinstance(note, KindChosen)]
     return replace(changed, report=Report([changed.summary(), *kept, why]))

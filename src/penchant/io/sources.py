@@ -238,8 +238,8 @@ def _from_json_lines(first: str, blocks: Iterator[str], source: str) -> Table:
 
     def batches() -> Iterator[pl.DataFrame]:
         row = 1
-        for block in filter(str.strip, chain([first], blocks)):
-            batch = parsed(block.encode())
+        texts = filter(str.strip, chain([first], blocks))
+        for batch in delimited.look_ahead(parsed, map(str.encode, texts)):
             batch.columns = [str(at) for at in range(batch.width)]
             yield batch.with_row_index(LINE_NUMBER, row)
             row += len(batch)
@@ -250,7 +250,7 @@ def _from_json_lines(first: str, blocks: Iterator[str], source: str) -> Table:
                 numbers[name] = form
         return rows
 
-    rows = delimited.one_ahead(batches())
+    rows = batches()
     return Table(source, list(schema), next(rows), rest)
 
 

@@ -1,4 +1,4 @@
-"""A table on its way in: named columns, rows that come in batches, and the place of each cell."""
+"""An input table: named columns, rows that come in batches, and the place of each cell."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class Table:
     source: str
     header: list[str] | None
     head: pl.DataFrame
-    """The first batch, on which the columns are judged."""
+    """The first batch, from which the columns are chosen."""
     rest: Callable[[dict[str, Any]], Iterator[pl.DataFrame]]
     """The later batches, with at least the columns asked for, each with its form or None."""
     unit: str = "row"
@@ -118,6 +118,6 @@ class Table:
 
 
 def quoted(value: Any) -> str:
-    """A cell for a message: short, and with no live control characters."""
+    """A cell for a message: short, and with escaped control characters."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -16,7 +16,7 @@ from penchant.io.options import Blank, Layout
 from penchant.io.table import Table, quoted
 from penchant.kernels.arrays import Doubles, Indices
 
-_JUDGED = 30  # columns
+_SAMPLED = 30  # columns
 
 
 def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
@@ -27,7 +27,7 @@ def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
     named = any(role_of(name) in ("item", "rating", "count") for name in names[1:])
     if named or wanted != ColumnOptions(user=wanted.user) or len(names) < 3:
         return "long"
-    samples = [table.sample(at).head(10_000) for at in range(min(len(names), _JUDGED))]
+    samples = [table.sample(at).head(10_000) for at in range(min(len(names), _SAMPLED))]
     if not all(map(numbers.is_numeric, samples[1:3])) or any(map(times.is_times, samples[2:5])):
         return "long"
     values = np.column_stack([numbers.coerce(cells) for cells in samples])
@@ -44,23 +44,23 @@ def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
     indexed = bool(table.header) and is_unnamed(names[0]) and not text_labels
     if distinct == 1:
         if gaps or (
-            table.header and not (indexed and len(names) < 6 and not _alike(values[:, 1:]))
+            table.header and not (indexed and len(names) < 6 and not _same_scale(values[:, 1:]))
         ):
             return "wide"
-        clue = "no label occurs twice in its first column"
-    elif labelled and (gaps or distinct >= 0.75 or (len(names) > 5 and _alike(values[:, 1:]))):
+        reason = "no label occurs twice in its first column"
+    elif labelled and (gaps or distinct >= 0.75 or (len(names) > 5 and _same_scale(values[:, 1:]))):
         repeated = table.sample(0).filter(table.sample(0).is_duplicated())[0]
-        if _alike(values[:, 1:]) or gaps:
-            clue = f"the label {quoted(repeated)} occurs twice, which a wide table's must not"
+        if _same_scale(values[:, 1:]) or gaps:
+            reason = f"the label {quoted(repeated)} occurs twice, which a wide table's must not"
         else:
             return "long"
-    elif not labelled and (gaps or _alike(values)):
-        clue = "all its columns hold like numbers"
+    elif not labelled and (gaps or _same_scale(values)):
+        reason = "all its columns hold numbers on one scale"
     else:
         return "long"
     raise table.error(
         f"this could be a long table (user, item, value) or a wide one (a row for each user): "
-        f"{clue}. Say which with layout='long' or layout='wide' (--layout)."
+        f"{reason}. Say which with layout='long' or layout='wide' (--layout)."
     )
 
 
@@ -118,12 +118,12 @@ def ends_in_totals(rows: pl.DataFrame, label: int) -> bool:
 
 
 def _is_text(rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
-    """Whether a column has words and no number at all. A single word may be a stray."""
-    found, strays = numbers.count(rows[str(column)])
-    return found == 0 and strays > 1
+    """Whether a column has words and no number at all. A single word may be a typo."""
+    found, invalid = numbers.count(rows[str(column)])
+    return found == 0 and invalid > 1
 
 
-def _alike(values: Doubles) -> bool:
+def _same_scale(values: Doubles) -> bool:
     """Whether columns seem to be on one scale, as a wide table's are and a long one's are not."""
     peaks = np.fmax.reduce(np.abs(values), axis=0)
     peaks = peaks[peaks > 0]
@@ -143,8 +143,8 @@ def _has_labels(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bool:
         return False
     if table.header is None or not np.all(values % 1 == 0) or first.n_unique() < len(first):
         return False
-    others = [numbers.coerce(rows[str(at)]) for at in range(1, min(len(table.names), _JUDGED))]
-    if not _alike(np.column_stack([values, *others])) or np.all(np.diff(values) == 1):
+    others = [numbers.coerce(rows[str(at)]) for at in range(1, min(len(table.names), _SAMPLED))]
+    if not _same_scale(np.column_stack([values, *others])) or np.all(np.diff(values) == 1):
         return True
     raise table.error(
         f"{table.label(0)} could label the rows or be an item. If it labels them, name it with "

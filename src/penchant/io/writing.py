@@ -17,7 +17,7 @@ import polars as pl
 from penchant import limits
 from penchant.errors import OutputError
 from penchant.io import formulas
-from penchant.io.dialect import STAND_IN
+from penchant.io.dialect import UNIT_SEPARATOR
 from penchant.io.output import PathLike, atomic
 from penchant.io.table import Dialect
 
@@ -130,10 +130,10 @@ def _write_csv(
                 escaped += count
         lines = frame.write_csv(
             include_header=False,
-            separator=STAND_IN if separator == "::" else separator,
+            separator=UNIT_SEPARATOR if separator == "::" else separator,
             line_terminator=dialect.line_end,
         )
-        write(lines.replace(STAND_IN, "::") if separator == "::" else lines)
+        write(lines.replace(UNIT_SEPARATOR, "::") if separator == "::" else lines)
     return escaped
 
 

@@ -1,4 +1,4 @@
-"""Ids to dense indices: by a plain table where they lie close together, else by hashing."""
+"""Ids to dense indices: by a lookup table where they lie close together, else by hashing."""
 
 from typing import Any, TypeAlias
 
@@ -72,8 +72,8 @@ def translated(table: Indices, codes: Indices) -> Indices:
     return found
 
 
-class Numbering:
-    """Numbers things in the order of their first appearance, each known by 96 bits of hash."""
+class HashEncoder:
+    """Dictionary encoding by 96-bit hash, in order of first appearance, with open addressing."""
 
     def __init__(self) -> None:
         self._table, self._size = np.zeros((8192, 2), np.uint64), 0
@@ -161,7 +161,7 @@ def _number(
     codes: Indices,
     firsts: Indices,
 ) -> tuple[int, int]:
-    """Go on from `start` until the table is half full. Gives how far it came, and the new size.
+    """Encode from `start` until the table is half full. Gives the next position and the size.
 
     A row of the table is a key, and the top half of its check above its number plus 1; or zeros.
     """
@@ -184,7 +184,7 @@ def _number(
 
 
 @kernel
-def has_odd_integer(text: NDArray[np.uint8], separator: int) -> bool:
+def has_noncanonical_integer(text: NDArray[np.uint8], separator: int) -> bool:
     """Whether a cell starts as 007, +7 or -0 does: as an integer, it would not read back the same.
 
     The text's first cell is not looked at, and its last byte is a line feed.
