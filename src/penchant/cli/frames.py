@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from penchant.io.id_lists import read_ids
+from penchant.model import unknown
 from penchant.model.model import Model
 
-_UNKNOWN = pl.Series("unknown", [None, "user", "item", "both"])
+_UNKNOWN = pl.Series("unknown", unknown.LABELS)
 
 
 def predictions(
@@ -21,21 +21,21 @@ def predictions(
     if level is not None:
         ends = model.interval(users, items, level, history=history, unknown="ignore")
         numbers["low"], numbers["high"] = ends
-    frame, codes = items.to_frame(), 2 * ~model.knows_items(items)
+    frame = items.to_frame()
     if users is not None:
         users = users if isinstance(users, pl.Series) else read_ids([users] * len(items), "user")
-        frame, codes = frame.insert_column(0, users), codes + ~model.knows_users(users)
+        frame = frame.insert_column(0, users)
     # The factors are 32-bit, so more digits would only be noise.
     columns = [pl.Series(name, values, pl.Float32) for name, values in numbers.items()]
-    return _with_titles(model, frame.with_columns(*columns, _UNKNOWN.gather(codes)))
+    columns.append(_UNKNOWN.gather(unknown.codes(model, users, items)))
+    return _with_titles(model, frame.with_columns(columns))
 
 
 def lists(model: Model, n: int, users: Any, filters: dict[str, Any]) -> Iterator[pl.DataFrame]:
     """The lists of these users, or of all if `users` is None."""
     for frame in model.recommend_batches(n, users=users, **filters):
         if users is not None:
-            codes = ~model.knows_users(frame["user"])
-            frame = frame.with_columns(_UNKNOWN.gather(codes.astype(np.int32)))
+            frame = frame.with_columns(_UNKNOWN.gather(unknown.codes(model, frame["user"])))
         yield _with_titles(model, frame)
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from penchant.data.ids import canonical
 from penchant.errors import PenchantError, UnknownIdError
+from penchant.model import unknown
 from penchant.model.model import Model
 from penchant.server import schemas
 from penchant.server.schemas import Id
 
 _MAX_SAFE = 2**53  # JavaScript, jq and others round the integers past this
-_UNKNOWN: tuple[Literal["user", "item", "both"] | None, ...] = None, "user", "item", "both"
 
 
 class Handlers:
@@ -48,10 +48,10 @@ class Handlers:
             items = [items] * (len(user) if isinstance(user, list) else 1)
         values = model.predict(user, items, history=history, unknown="ignore").tolist()
         users: list[Any] = user if isinstance(user, list) else [user] * len(items)
-        marks = 2 * ~model.knows_items(items) + (0 if user is None else ~model.knows_users(users))
+        marks = unknown.codes(model, None if user is None else users, items)
         named = zip(map(self._user, users), map(self._item, items), strict=True)
         rows: list[schemas.Prediction] = [
-            {"user": who, "item": what, "prediction": value, "unknown": _UNKNOWN[mark]}
+            {"user": who, "item": what, "prediction": value, "unknown": unknown.LABELS[mark]}
             for (who, what), value, mark in zip(named, values, marks.tolist(), strict=True)
         ]
         if level is not None:
