@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import penchant
-from penchant.cluster import Source, census, shards, sources
+from penchant.cluster import Source, shards, sources, vocabulary
 from penchant.cluster.problem import on_cluster
 from penchant.errors import InputError
 
@@ -72,7 +72,7 @@ def test_settles_blanks_repeats_and_spellings_across_parts(client, write_parts, 
 
 
 def test_judges_the_kind_on_all_the_parts(client, table, write_parts, monkeypatch):
-    monkeypatch.setattr(census, "_JUDGED_VALUES", 100)
+    monkeypatch.setattr(vocabulary, "_SAMPLED_VALUES", 100)
     last = pl.int_range(pl.len()) == len(table) - 1
     for value in 900, 2:
         values = pl.when(last).then(value).otherwise(1)

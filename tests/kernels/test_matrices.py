@@ -33,19 +33,13 @@ def dense(rows):
 @given(sizes, sizes, st.floats(0, 1))
 def test_rows_behave_as_their_table(height, width, density):
     rng = np.random.default_rng(height)
-    table, news = rng.integers(1, 9, (2, height, width)) * (
-        rng.random((2, height, width)) < density
-    )
+    table = rng.integers(1, 9, (height, width)) * (rng.random((height, width)) < density)
     rows, picked = sparse(rng, table), rng.integers(0, height, 5)
     assert np.array_equal(dense(rows), table)
     assert np.array_equal(dense(rows.transposed()), table.T)
     assert np.array_equal(dense(rows.take(picked)), table[picked])
     assert np.array_equal(dense(rows.where(rows.data > 4)), table * (table > 4))
     assert np.array_equal(rows.column_counts(), np.count_nonzero(table, axis=0))
-    assert np.array_equal(dense(rows.merged(sparse(rng, news), add=True)), table + news)
-    assert np.array_equal(
-        dense(rows.merged(sparse(rng, news), add=False)), np.where(news, news, table)
-    )
     tall = align(rng.integers(0, 9, (width, 20)))
     assert np.array_equal(rows.sums(tall, weighted=True), table @ tall)
     assert np.array_equal(rows.sums(tall), (table > 0) @ tall)

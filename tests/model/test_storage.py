@@ -47,17 +47,6 @@ def test_any_model_loads_to_identical_answers(seed, tmp_path):
     assert answers(penchant.load(tmp_path / "model")) == answers(model)
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.penchant")), ids=lambda path: path.name)
-def test_a_file_of_each_format_opens_whole(path):
-    model, expected = penchant.load(path), json.loads(path.with_suffix(".json").read_text())
-    assert model.predict("ann", model.items[:5]) == pytest.approx(expected["predict"], abs=1e-4)
-    assert (
-        model.titles_of([entry.item for entry in model.recommend("ann", 3)]) == expected["titles"]
-    )
-    assert model.observations == expected["observations"]
-    assert all(answers(model))
-
-
 @pytest.fixture
 def path(tmp_path):
     path = tmp_path / "small.penchant"

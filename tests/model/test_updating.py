@@ -66,7 +66,7 @@ def test_counts_add_and_the_last_batch_is_refused_even_after_a_load(stars, tmp_p
     twice = once.update(([3], ["film 001"], [30]))
     at_once = model.update(([3, 4], ["film 001"] * 2, [50, 1]))
     assert twice.explain(3, "film 002")[0].item == at_once.explain(3, "film 002")[0].item
-    assert np.array_equal(twice._state.history.data, at_once._state.history.values)
+    assert np.array_equal(twice._state.history.pairs.data, at_once._state.history.pairs.data)
 
 
 def test_bounds_follow_the_data_unless_they_were_given(stars):

@@ -11,16 +11,18 @@ from distributed import Future
 
 from penchant import drafts, limits
 from penchant.cluster import shards
-from penchant.cluster.census import Tally
-from penchant.cluster.parcels import Parcel, unpack
+from penchant.cluster.buffers import Buffer, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, id_series, read_parts
+from penchant.cluster.vocabulary import IdCounts
 from penchant.cluster.workers import Workers, connected, hold
+from penchant.data.events import Events
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, SettingError
 from penchant.io.output import PathLike, atomic, output_errors, resolved
 from penchant.kernels.arrays import Mask
 from penchant.limits import whole
+from penchant.model.attributes import state_of
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists
 from penchant.model.lookup import Lookup, Unknown
@@ -59,7 +61,7 @@ def recommend_all(
     """
     if not isinstance(model, Model):
         raise SettingError(f"model must be a Model, not {model!r}. Read a file with penchant.load.")
-    state, n = model._state, whole("n", n, 1, limits.LIST_LENGTH)
+    state, n = state_of(model), whole("n", n, 1, limits.LIST_LENGTH)
     lookup = Lookup(state.vocabularies, unknown)
     excluded = excluded_items(state, only, exclude, lookup)
     lookup.report("An unknown item is ignored.")
@@ -90,20 +92,20 @@ def _histories(workers: Workers, state: ModelState, data: Any) -> list[Future[An
     cuts = shards.even_cuts(counts, workers.divide(int(counts.sum()), shards.SHARD_CELLS))
     if data is None:
         return [
-            workers.submit(hold, Shard(state.histories()[start:stop], start), on=home)
+            workers.submit(hold, Shard(state.histories().pairs[start:stop], start), on=home)
             for (start, stop), home in zip(pairwise(cuts), workers.homes(), strict=False)
         ]
     source = data if isinstance(data, Source) else Source(data)
-    kind = source.kind or ("counts" if state.adds_counts else "ratings")
+    kind = source.kind or state.kind
     plan, parts = read_parts(workers, replace(source, kind=kind))
     ids = tuple(map(id_series, state.vocabularies))
-    known = workers.submit(hold, Tally(ids, (), 0))
+    known = workers.submit(hold, IdCounts(ids, (), 0))
     # Only the pairs matter, and as counts they merge whatever their times are.
     return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)
 
 
 def _write(
-    shared: list[Parcel], shard: Shard, n: int, excluded: Mask | None, stem: Path
+    shared: list[Buffer], shard: Shard, n: int, excluded: Mask | None, stem: Path
 ) -> list[str]:
     state: ModelState = unpack(shared)
     users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
@@ -115,7 +117,9 @@ def _write(
         )
     others = shard.first, len(state.counts[USERS]) - users[-1] - 1
     history = replace(shard.rows, indptr=np.pad(shard.rows.indptr, others, "edge"))
-    batches = Lists(replace(state, history=history)).for_users(users, n, excluded)
+    batches = Lists(replace(state, history=Events(history, state.kind))).for_users(
+        users, n, excluded
+    )
     if not stem.parent.is_dir():
         raise OutputError(
             f"A worker does not see {stem.parent}. Write to a folder that this machine and every "

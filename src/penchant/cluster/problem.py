@@ -11,8 +11,8 @@ import numpy as np
 from distributed import Future
 
 from penchant import limits
-from penchant.cluster import census, shards
-from penchant.cluster.parcels import Parcel, pack, unpack
+from penchant.cluster import shards, vocabulary
+from penchant.cluster.buffers import Buffer, pack, unpack
 from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, read_parts
 from penchant.cluster.workers import Workers, connected
@@ -55,7 +55,7 @@ def on_cluster(
         yield problem
 
 
-class _Resident(NamedTuple):
+class _ShardHandle(NamedTuple):
     """A shard on the workers, and what is known of it here."""
 
     future: Future[Shard]
@@ -72,19 +72,19 @@ class ClusterProblem(Problem):
     def __init__(self, workers: Workers, source: Source) -> None:
         self._workers = workers
         plan, parts = read_parts(workers, source)
-        tallying = workers.keep(census.tally(workers, parts))
-        tally: census.Tally = tallying.result()
-        users, items = (Vocabulary(ids.to_numpy(writable=True)) for ids in tally.ids)
+        counting = workers.keep(vocabulary.count_ids(workers, parts))
+        id_counts: vocabulary.IdCounts = counting.result()
+        users, items = (Vocabulary(ids.to_numpy(writable=True)) for ids in id_counts.ids)
         self.vocabularies = users, items
-        size = int(tally.counts[USERS].sum())
-        self.kind, why = census.judge_kind(workers, parts, size, plan)
+        size = int(id_counts.counts[USERS].sum())
+        self.kind, why = vocabulary.infer_global_kind(workers, parts, size, plan)
 
         count = workers.divide(size, shards.SHARD_CELLS)
-        cuts = [shards.even_cuts(counts, count) for counts in tally.counts]
-        by_user = shards.by_user(workers, parts, tallying, cuts[USERS], len(items), self.kind, plan)
-        del parts  # lets the workers drop each part once it is dealt out
+        cuts = [shards.even_cuts(counts, count) for counts in id_counts.counts]
+        by_user = shards.by_user(workers, parts, counting, cuts[USERS], len(items), self.kind, plan)
+        del parts  # lets the workers drop each part once it is shuffled
         by_item = shards.by_item(workers, by_user, cuts[ITEMS], len(users))
-        self._shards = _settled(workers, by_user), _settled(workers, by_item)
+        self._shards = _handles(workers, by_user), _handles(workers, by_item)
         of_users, of_items = (np.concatenate([it.counts for it in side]) for side in self._shards)
         self.counts = of_users, of_items
         self.moments = Moments.pooled([shard.moments for shard in self._shards[USERS]])
@@ -94,13 +94,13 @@ class ClusterProblem(Problem):
         rules = [note.partition(": ")[2] for it in self._shards[USERS] for note in it.notes]
         self.report = Report([
             f"{held} from {counted(len(users), 'user')} on {counted(len(items), 'item')}",
-            plan.took, skipped(tally.blanks), why,
+            plan.took, skipped(id_counts.blanks), why,
             *(f"Merged {merged} of a pair: {rule}" for rule in rules[:1]),
         ])  # fmt: skip
 
     def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
         workers, shared = self._workers, self._workers.share(step)
-        hosted: dict[str, list[_Resident]] = defaultdict(list)
+        hosted: dict[str, list[_ShardHandle]] = defaultdict(list)
         for shard, home in zip(self._shards[side], workers.homes(), strict=False):
             hosted[home].append(shard)
         tasks = []
@@ -146,10 +146,10 @@ class ClusterProblem(Problem):
         return CSR(starts, columns, values, self.shape[ITEMS])
 
 
-def _settled(workers: Workers, futures: list[Future[Shard]]) -> list[_Resident]:
+def _handles(workers: Workers, futures: list[Future[Shard]]) -> list[_ShardHandle]:
     summaries = workers.gather([workers.submit(_summarize, shard) for shard in futures])
     return [
-        _Resident(workers.keep(it), *facts) for it, facts in zip(futures, summaries, strict=True)
+        _ShardHandle(workers.keep(it), *facts) for it, facts in zip(futures, summaries, strict=True)
     ]
 
 
@@ -169,7 +169,7 @@ def _outgoing(block: Floats) -> Floats | _Zeros:
     return block if block.any() else _Zeros(block.shape, block.dtype)
 
 
-def _solve(shared: list[Parcel], jobs: list[Parcel], *own: Shard) -> list[list[Floats]]:
+def _solve(shared: list[Buffer], jobs: list[Buffer], *own: Shard) -> list[list[Floats]]:
     step, results = unpack(shared), []
     for shard, (checksum, given) in zip(own, unpack(jobs), strict=True):
         blocks = [np.zeros(*block) if isinstance(block, _Zeros) else block for block in given]

@@ -1,4 +1,4 @@
-"""Dealing the cells out, so that each shard holds a range of one side's rows."""
+"""Shuffling the cells, so that each shard holds a range of one side's rows."""
 
 import zlib
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from distributed import Future
 
-from penchant.cluster.census import Tally, places
-from penchant.cluster.sources import Part, Plan
+from penchant.cluster.sources import Chunk, Plan
+from penchant.cluster.vocabulary import IdCounts, places
 from penchant.cluster.workers import Workers
 from penchant.data.events import Events, Kind
 from penchant.data.ratings import Ratings
@@ -73,22 +73,24 @@ def even_cuts(counts: Offsets, shards: int) -> list[int]:
 def by_user(
     workers: Workers,
     parts: list[Future[Any]],
-    tally: Future[Any],
+    id_counts: Future[Any],
     cuts: list[int],
     width: int,
     kind: Kind,
     plan: Plan,
 ) -> list[Future[Any]]:
-    """Start on the users' shards, over the ids of the tally. Cells with other ids are left out."""
+    """Start on the users' shards, over the ids of `id_counts`. Other ids are left out."""
     homes = workers.homes()[: len(cuts) - 1]
-    # Dealing many parts in one task keeps the number of tasks to the square of that of shards.
+    # Partitioning many parts in one task keeps the number of tasks to the square of that of shards.
     ends = sorted(set(np.linspace(0, len(parts), len(homes) + 1, dtype=int).tolist()))
-    dealt = [
-        workers.submit(_deal_parts, tally, cuts, width, kind, *parts[start:stop], on=home)
+    partitioned = [
+        workers.submit(_shuffle_parts, id_counts, cuts, width, kind, *parts[start:stop], on=home)
         for (start, stop), home in zip(pairwise(ends), homes, strict=False)
     ]
     return [
-        workers.submit(_user_shard, *span, width, kind, plan, *_hand(workers, dealt, at), on=home)
+        workers.submit(
+            _user_shard, *span, width, kind, plan, *_pieces_of(workers, partitioned, at), on=home
+        )
         for at, (span, home) in enumerate(zip(pairwise(cuts), homes, strict=True))
     ]
 
@@ -97,40 +99,40 @@ def by_item(
     workers: Workers, users: list[Future[Any]], cuts: list[int], width: int
 ) -> list[Future[Any]]:
     """Start on the items' shards, from the users'."""
-    dealt = [workers.submit(_deal_shard, shard, cuts) for shard in users]
+    partitioned = [workers.submit(_shuffle_shard, shard, cuts) for shard in users]
     homes = workers.homes()[: len(cuts) - 1]
     return [
-        workers.submit(_item_shard, *span, width, *_hand(workers, dealt, at), on=home)
+        workers.submit(_item_shard, *span, width, *_pieces_of(workers, partitioned, at), on=home)
         for at, (span, home) in enumerate(zip(pairwise(cuts), homes, strict=True))
     ]
 
 
-def _hand(workers: Workers, dealt: list[Future[Any]], shard: int) -> list[Future[Any]]:
-    """One shard's cells, picked out where they were dealt so that only they travel."""
-    return workers.client.map(getitem, dealt, [shard] * len(dealt))  # type: ignore[no-any-return]
+def _pieces_of(workers: Workers, partitioned: list[Future[Any]], shard: int) -> list[Future[Any]]:
+    """One shard's cells, picked out where they were partitioned so that only they travel."""
+    return workers.client.map(getitem, partitioned, [shard] * len(partitioned))  # type: ignore[no-any-return]
 
 
-def _deal(cells: _Cells, cuts: list[int]) -> list[_Cells]:
+def _partition(cells: _Cells, cuts: list[int]) -> list[_Cells]:
     """The cells of each shard in their given order, with rows counted from the shard's first."""
     shards = len(cuts) - 1
     owners = np.repeat(np.arange(shards, dtype=np.int32), np.diff(cuts))[cells.rows]
     starts, order, values = group(owners, shards, np.arange(len(owners), dtype="i"), cells.values)
-    hands = []
+    pieces = []
     for first, (start, stop) in zip(cuts, pairwise(starts), strict=False):
         at = order[start:stop]
         times = None if cells.times is None else cells.times.gather(at)
         rows = cells.rows.take(at) - np.int32(first)
-        hands.append(_Cells(rows, cells.columns.take(at), values[start:stop], times))
-    return hands
+        pieces.append(_Cells(rows, cells.columns.take(at), values[start:stop], times))
+    return pieces
 
 
-def _deal_parts(
-    tally: Tally, cuts: list[int], width: int, kind: Kind, *parts: Part
+def _shuffle_parts(
+    id_counts: IdCounts, cuts: list[int], width: int, kind: Kind, *parts: Chunk
 ) -> list[list[_Cells]]:
-    # A tally that was made again, from changed data, must not take the kernels out of bounds.
-    ids = tally.ids[USERS].head(cuts[-1]), tally.ids[ITEMS].head(width)
+    # Counts that were made again, from changed data, must not take the kernels out of bounds.
+    ids = id_counts.ids[USERS].head(cuts[-1]), id_counts.ids[ITEMS].head(width)
     found = (places(ids[side], [part.ids[side] for part in parts]) for side in (USERS, ITEMS))
-    dealt = []
+    partitioned = []
     for part, users, items in zip(parts, *found, strict=True):
         rows, columns = users.take(part.indices[USERS]), items.take(part.indices[ITEMS])
         values = np.require(part.values, np.float32, ["C", "W"])
@@ -139,19 +141,21 @@ def _deal_parts(
             known = (rows | columns) >= 0
             rows, columns, values = rows[known], columns[known], values[known]
             times = None if times is None else times.filter(known)
-        dealt.append(_deal(_Cells(rows, columns, values, times), cuts))
-    return [list(hands) for hands in zip(*dealt, strict=True)]
+        partitioned.append(_partition(_Cells(rows, columns, values, times), cuts))
+    return [list(pieces) for pieces in zip(*partitioned, strict=True)]
 
 
-def _deal_shard(shard: Shard, cuts: list[int]) -> list[_Cells]:
+def _shuffle_shard(shard: Shard, cuts: list[int]) -> list[_Cells]:
     users = shard.rows.row_indices() + np.int32(shard.first)
-    return _deal(_Cells(shard.rows.indices, users, shard.rows.data), cuts)
+    return _partition(_Cells(shard.rows.indices, users, shard.rows.data), cuts)
 
 
 def _user_shard(
-    first: int, stop: int, width: int, kind: Kind, plan: Plan, *hands: list[_Cells]
+    first: int, stop: int, width: int, kind: Kind, plan: Plan, *pieces: list[_Cells]
 ) -> Shard:
-    rows, columns, values, stamps = zip(*(cells for hand in hands for cells in hand), strict=True)
+    rows, columns, values, stamps = zip(
+        *(cells for piece in pieces for cells in piece), strict=True
+    )
     times = problem = None
     if stamps[0] is not None:
         # Read here, where all the rows of a pair meet, so that they are read in one way.
@@ -167,6 +171,6 @@ def _user_shard(
     return Shard.of(ratings.pairs, first, ratings.report[1:])
 
 
-def _item_shard(first: int, stop: int, width: int, *hands: _Cells) -> Shard:
-    rows, columns, values = (np.concatenate([cells[at] for cells in hands]) for at in range(3))
+def _item_shard(first: int, stop: int, width: int, *pieces: _Cells) -> Shard:
+    rows, columns, values = (np.concatenate([cells[at] for cells in pieces]) for at in range(3))
     return Shard.of(CSR(*group(rows, stop - first, columns, values), width), first)

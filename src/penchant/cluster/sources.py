@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 from distributed import Future
 
@@ -28,7 +29,7 @@ from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Indices
 from penchant.limits import check_choice
 
-_HEAD = 10_000  # rows on which the columns are judged
+_HEAD = 10_000  # rows on which the columns are chosen
 _PART = 8_000_000  # the most rows that one task reads from a file
 
 
@@ -71,7 +72,7 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Part:
+class Chunk:
     """Some rows of the table, in their order, with vocabularies of their own."""
 
     ids: tuple[pl.Series, pl.Series]
@@ -95,10 +96,11 @@ def read_parts(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]
     if isinstance(source.data, str | os.PathLike):
         return _read_files(workers, source)
     frame, options = source.data, replace(source, data="")
-    looked, head = 0, frame._meta
+    empty = make_meta(frame)  # type: ignore[no-untyped-call]
+    looked, head = 0, empty
     while len(head) < _HEAD and looked < frame.npartitions:
         looked = 8 * looked + 1
-        heads = frame.partitions[:looked].map_partitions(_first_rows, meta=frame._meta)
+        heads = frame.partitions[:looked].map_partitions(_first_rows, meta=empty)
         head = workers.client.compute(heads).result()
     plan = _plan(frames.from_memory(head), options)
     used = frame[[name for name in frame.columns if str(name).strip() in plan.columns.values()]]
@@ -127,7 +129,7 @@ def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any
         for file, height in zip(files, heights, strict=True)
         for start, stop in pairwise(np.linspace(0, height, -(-height // most) + 1, dtype=int))
     ]
-    # Neighbours go to one worker, which deals them out together.
+    # Neighbours go to one worker, which shuffles them together.
     homes = (addresses[number * len(addresses) // len(spans)] for number in range(len(spans)))
     return plan, [
         workers.submit(_read_span, *span, hive, plan, on=home)
@@ -188,7 +190,7 @@ def _heights(files: list[str]) -> list[int]:
     return heights
 
 
-def _read_span(file: str, start: int, stop: int, hive: pl.Schema | None, plan: Plan) -> Part:
+def _read_span(file: str, start: int, stop: int, hive: pl.Schema | None, plan: Plan) -> Chunk:
     with _explained(file):
         scan = pl.scan_parquet(file, glob=False, hive_partitioning=bool(hive), hive_schema=hive)
         used = [name for name in scan.collect_schema() if name.strip() in plan.columns.values()]
@@ -196,11 +198,11 @@ def _read_span(file: str, start: int, stop: int, hive: pl.Schema | None, plan: P
     return _read(frames.from_lazy(rows.lazy(), file, used), start, plan)
 
 
-def _read_partition(frame: Any, number: int, plan: Plan) -> Part:
+def _read_partition(frame: Any, number: int, plan: Plan) -> Chunk:
     return _read(replace(frames.from_memory(frame), source=f"Partition {number}"), 0, plan)
 
 
-def _read(table: Table, start: int, plan: Plan) -> Part:
+def _read(table: Table, start: int, plan: Plan) -> Chunk:
     if missing := sorted(set(plan.columns.values()) - set(table.names)):
         raise table.error(f"there is no column {quoted(missing[0])}, which the first part has.")
     at = {role: table.names.index(name) for role, name in plan.columns.items()}
@@ -219,7 +221,7 @@ def _read(table: Table, start: int, plan: Plan) -> Part:
     (users, user_of), (items, item_of) = (column.encode() for column in ids)
     stamps = times.compact(rows[str(at["time"])]) if "time" in at else None
     distinct = id_series(users), id_series(items)
-    return Part(distinct, (user_of, item_of), values, stamps, int(absent.sum()))
+    return Chunk(distinct, (user_of, item_of), values, stamps, int(absent.sum()))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker, get_worker
 from distributed.comm.core import CommClosedError
 
 from penchant import __version__
-from penchant.cluster.parcels import Parcel, pack
+from penchant.cluster.buffers import Buffer, pack
 from penchant.errors import LimitError, PenchantError, SettingError
 from penchant.kernels import threads
 
@@ -54,11 +54,11 @@ class Workers:
             future: Future[Any] = self.client.submit(run, function, *arguments, key=key, **place)
         return future
 
-    def share(self, value: Any) -> list[Future[Parcel]]:
+    def share(self, value: Any) -> list[Future[Buffer]]:
         """Send a large value once, a piece to each worker, so that no one link has to serve all."""
         addresses = self.addresses()
         pieces = pack(value, len(addresses))
-        needed = 2 * sum(map(sys.getsizeof, pieces))  # the parcels, and the value made from them
+        needed = 2 * sum(map(sys.getsizeof, pieces))  # the buffers, and the value made from them
         if needed > self._memory:
             raise LimitError(
                 f"Every worker needs {needed / 1e9:,.1f} GB for the factors, and one has "

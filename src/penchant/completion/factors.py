@@ -39,7 +39,7 @@ class ColumnFactors:
         ids = Vocabulary.range(height), Vocabulary.range(width)
         ratings = Ratings(*ids, Events(_cells(table), "ratings"))
         solver = solver or _default_solver(height, width, len(ratings))
-        part = state_of(fit(ratings, solver, **options)).rating_part()
+        part = state_of(fit(ratings, solver, **options)).rating_model()
         rows = part.newcomers(USERS, 1)
         if isinstance(solver, Bayesian):
             # Its penalty for each value is doubt about thinly rated items. In a table it would

@@ -178,6 +178,28 @@ class Events:
         cells = CSR(ours.indptr + theirs.indptr, indices, data, ours.n_columns)
         return replace(self, cells=cells, **columns)._sorted_by_time()
 
+    def following(self, log: Self) -> Self:
+        """These events with the columns of an earlier log that has the same rows.
+
+        Events that are not on that log's clock come after all of their user's events in it.
+        """
+        times = None
+        if log.times is not None:
+            times = np.zeros(len(self), np.int64) if self.times is None else self.times
+            if not (log.has_clock and self.time_kind == log.time_kind):
+                steps = np.unique(times, return_inverse=True)[1] + 1
+                times = log.times.max(initial=0) + steps * (1 if log.has_clock else TICKS)
+        weights = None if log.weights is None else self.weights
+        if weights is None and log.weights is not None:
+            weights = np.ones(len(self), np.float32)
+        return replace(log, cells=self.cells, times=times, weights=weights, types=self.types)
+
+    def compacted(self) -> Self:
+        """The log without the repeats that say nothing more than their merged pair does."""
+        if self.kind == "ratings":
+            return self.latest()
+        return self if self.columns() else replace(self, cells=self.pairs)
+
     def columns(self) -> dict[str, Any]:
         """The optional columns that this log has, by field name."""
         return {name: it for name in OPTIONAL_COLUMNS if (it := getattr(self, name)) is not None}

@@ -26,14 +26,14 @@ def baselines(test: HeldOut) -> list[FoldScores]:
 
 
 def _mean(test: HeldOut) -> float:
-    return float(test.state.histories().data.mean(dtype=np.float64))
+    return float(test.state.histories().pairs.data.mean(dtype=np.float64))
 
 
 def _biases_only(test: HeldOut) -> Doubles:
     """The mean plus a user's and an item's bias, by alternating ridge regressions."""
     from scipy.sparse import csr_array
 
-    history, counts, mean = test.state.histories(), test.state.counts, _mean(test)
+    history, counts, mean = test.state.histories().pairs, test.state.counts, _mean(test)
     cells, shape = (
         (history.indices, history.indptr.astype(np.int32)),
         (len(history), history.n_columns),
@@ -51,7 +51,7 @@ def _biases_only(test: HeldOut) -> Doubles:
 
 def _most_popular(test: HeldOut, users: Indices) -> list[Indices]:
     """The items with the most training rows, except each user's own."""
-    counts, seen = test.state.counts[ITEMS], test.state.histories().take(users)
+    counts, seen = test.state.counts[ITEMS], test.state.histories().pairs.take(users)
     candidates = InnerProductIndex.pack(counts.astype(np.float32)[:, None])
     queries, n = align(np.ones((len(users), 1))), min(test.n, len(counts))
     return [candidates.best(queries, seen.indptr, seen.indices, candidates.padding, n)[0]]

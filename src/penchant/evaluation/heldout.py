@@ -67,7 +67,9 @@ class HeldOut:
         if self._relevant is not None:
             return self._relevant
         history = self.state.history
-        return -np.inf if self.kind == "counts" or history is None else _threshold(history.data)
+        return (
+            -np.inf if self.kind == "counts" or history is None else _threshold(history.pairs.data)
+        )
 
     @cached_property
     def targets(self) -> Targets | None:
@@ -79,7 +81,7 @@ class HeldOut:
             return None
         users, rows, wanted = np.unique(self.users[liked], return_inverse=True, return_counts=True)
         items = self.items[liked]
-        known, shape = items >= 0, (len(users), self.state.history.n_columns)
+        known, shape = items >= 0, (len(users), self.state.history.shape[1])
         cells = rows[known].astype(np.int32), items[known], self.values[liked][known]
         return Targets(users, CSR.from_cells(*cells, shape), wanted)
 
@@ -106,7 +108,7 @@ class HeldOut:
 def _in_history(state: ModelState, users: Indices, items: Indices) -> Mask:
     if state.history is None:
         return np.zeros(len(users), np.bool_)
-    return state.history.search(np.maximum(users, 0), items)[1] & (users >= 0)
+    return state.history.cells.search(np.maximum(users, 0), items)[1] & (users >= 0)
 
 
 def _threshold(values: Floats) -> float:

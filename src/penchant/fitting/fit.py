@@ -1,13 +1,16 @@
 """From data to a model."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penchant import limits
-from penchant.data.events import Kind
+from penchant.data.events import Events, Kind
 from penchant.data.ratings import Ratings
+from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_bounds, checked_start
@@ -20,7 +23,7 @@ from penchant.model.model import Model
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
-from penchant.solvers.problem import ITEMS, USERS, LocalProblem
+from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
 from penchant.solvers.registry import SOLVERS, Solver
 from penchant.solvers.training import Progress
 
@@ -70,30 +73,46 @@ def fit(
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
         tables = side_features.read_tables(user_attributes, item_attributes)
-        if client is not None:
-            from penchant.cluster.problem import on_cluster
+        with _training_data(data, solver, tables, client, histories) as held:
+            for_ratings = Bayesian() if client is None else ALS()
+            solvers = (solver,) if solver else default_solvers(held.kind, for_ratings)
+            first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
+            job = Job(held.problem, held.vocabularies, held.kind, rng, report)
+            state = job.run(solvers, given_bounds, validation, first)
+            state = replace(state, history=held.history() if histories else None)
+        return Model(side_features.with_unrated(state, held.everyone, tables))
 
-            with on_cluster(data, client, solver, kind_for(solver), histories) as held:
-                everyone = held.vocabularies
-                solvers = (solver,) if solver else default_solvers(held.kind, ALS())
-                first = checked_start(start, solvers[0], everyone, everyone)
-                job = Job(held, everyone, held.kind, rng, report)
-                state = job.run(solvers, given_bounds, validation, first)
-                state = replace(state, history=held.history() if histories else None)
-            return Model(side_features.with_unrated(state, everyone, tables))
-        everything = read(data, kind=kind_for(solver, data))
-        everyone, ratings = (everything.users, everything.items), _without_empty_rows(everything)
-        vocabularies = ratings.users, ratings.items
-        features = (
-            side_features.features_of(tables[USERS], ratings.users, "user"),
-            side_features.features_of(tables[ITEMS], ratings.items, "item"),
-        )
-        solvers = (solver,) if solver else default_solvers(ratings.kind, Bayesian())
-        job = Job(LocalProblem(ratings.pairs, features), vocabularies, ratings.kind, rng, report)
-        first = checked_start(start, solvers[0], everyone, vocabularies)
-        state = job.run(solvers, given_bounds, validation, first)
-        state = replace(state, history=ratings.pairs if histories else None)
-        return Model(side_features.with_unrated(state, everyone, tables))
+
+class _TrainingData(NamedTuple):
+    problem: Problem
+    kind: Kind
+    history: Callable[[], Events]
+    vocabularies: tuple[Vocabulary, Vocabulary]
+    everyone: tuple[Vocabulary, Vocabulary]
+    """Also the ids that have no events, such as a matrix's empty rows."""
+
+
+@contextmanager
+def _training_data(
+    data: Any, solver: Solver | None, tables: side_features.Tables, client: Any, histories: bool
+) -> Iterator[_TrainingData]:
+    """Read the data into this process, or onto a cluster's workers."""
+    if client is not None:
+        from penchant.cluster.problem import on_cluster
+
+        with on_cluster(data, client, solver, kind_for(solver), histories) as held:
+            ids, kind = held.vocabularies, held.kind
+            yield _TrainingData(held, kind, lambda: Events(held.history(), kind), ids, ids)
+        return
+    everything = read(data, kind=kind_for(solver, data))
+    ratings = _without_empty_rows(everything)
+    features = (
+        side_features.features_of(tables[USERS], ratings.users, "user"),
+        side_features.features_of(tables[ITEMS], ratings.items, "item"),
+    )
+    problem, history = LocalProblem(ratings.pairs, features), ratings.events.compacted
+    ids, everyone = (ratings.users, ratings.items), (everything.users, everything.items)
+    yield _TrainingData(problem, ratings.kind, history, ids, everyone)
 
 
 def check_solver(solver: Any) -> None:

@@ -15,7 +15,9 @@ from penchant.errors import PenchantWarning, SettingError
 from penchant.fitting import search
 from penchant.io.reading import read
 from penchant.kernels.arrays import padded
+from penchant.model.ranker import Ranker
 from penchant.model.state import ModelState
+from penchant.scorers.registry import fixed_sum
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.factors import Confidence, ImplicitFactors, RatingFactors, Start
 from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
@@ -23,10 +25,6 @@ from penchant.solvers.problem import ITEMS, USERS, Problem
 from penchant.solvers.registry import TRAINERS, Solver
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch, Progress, train
-
-# What a standard deviation of predicted rating adds to a ranking score. Lists on hold-outs of five
-# public sets were within 2% of their best from 0.1 to 0.3.
-_RATING_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,20 +58,24 @@ class Job:
                         "validation= stops on the error of predicted ratings, and ImplicitALS "
                         "predicts none. Leave it out: unset settings are tuned on a hold-out."
                     )
-                ranking, chosen, curve = self._rank(solver, start, blended=rating is not None)
+                ranking, chosen, curve = self._fit_implicit(solver, start)
             else:
-                rating, chosen, curve = self._rate(
+                rating, chosen, curve = self._fit_ratings(
                     solver, start, self._validator(validation, limit)
                 )
             settings.append(chosen)
             curves.append(curve)
             start = validation = None
+        scorers, weights = zip(*fixed_sum(ranking, rating, self.problem.counts[ITEMS]), strict=True)
+        mean = self.problem.moments.mean
+        liked = min(rating.offset + rating.scale, limit[1]) if rating else mean
         return ModelState(
-            self.vocabularies, self.problem.counts, None, rating, ranking,
-            limit, bounds is not None, tuple(settings), curves[0],
+            self.vocabularies, self.problem.counts, self.kind, None, Ranker(scorers, weights),
+            limit, bounds is not None, 1.0 if self.kind == "counts" else liked,
+            tuple(settings), curves[0],
         )  # fmt: skip
 
-    def _rate(
+    def _fit_ratings(
         self, solver: Solver, start: Start | None, validate: Callable[[RatingFactors], float] | None
     ) -> tuple[RatingFactors, Settings, tuple[Epoch, ...]]:
         if self.kind == "counts":
@@ -86,14 +88,18 @@ class Job:
         part, curve = train(trainer, validate, self.progress)
         return part, trainer.settings, curve
 
-    def _rank(
-        self, solver: ImplicitALS, start: Start | None, blended: bool
+    def _fit_implicit(
+        self, solver: ImplicitALS, start: Start | None
     ) -> tuple[ImplicitFactors, Settings, tuple[Epoch, ...]]:
-        liking = Confidence.liking_of(self.problem.moments) if self.kind == "ratings" else None
-        solver = search.completed(solver, liking, self.problem, self.rng, self.progress)
-        trainer = ImplicitTrainer(solver, liking, self.problem, start and start.factors, self.rng)
-        part, curve = train(trainer, None, self.progress)
-        return replace(part, rating_weight=_RATING_WEIGHT * blended), solver, curve
+        preference_range = (
+            Confidence.preference_range_of(self.problem.moments) if self.kind == "ratings" else None
+        )
+        solver = search.completed(solver, preference_range, self.problem, self.rng, self.progress)
+        trainer = ImplicitTrainer(
+            solver, preference_range, self.problem, start and start.factors, self.rng
+        )
+        factors, curve = train(trainer, None, self.progress)
+        return factors, solver, curve
 
     def _validator(
         self, data: Any, bounds: tuple[float, float]

@@ -23,7 +23,7 @@ EPOCHS = 8
 
 _SAMPLE = 1_000_000  # ratings; whole users are drawn
 _HELD_OUT = 0.15
-_FEWEST_JUDGES = 20  # users with a held-out item; with fewer, the first guess is safer
+_FEWEST_USERS = 20  # with a held-out item; with fewer, the first guess is safer
 _SCORES = 1.5e8  # pairs scored for one trial
 _LIST_LENGTH = 20
 _FIRST_RANK, _LAST_RANK = 64, 512
@@ -46,7 +46,7 @@ class _Point(NamedTuple):
 
 def completed(
     solver: ImplicitALS,
-    liking: tuple[float, float] | None,
+    preference_range: tuple[float, float] | None,
     problem: Problem,
     rng: np.random.Generator,
     progress: Progress | None,
@@ -54,13 +54,17 @@ def completed(
     """The solver with every setting filled in."""
     solver = replace(solver, epochs=solver.epochs or EPOCHS)
     moments, highest_rank = problem.moments, _highest_rank(problem)
-    if solver.compression is None and (liking is not None or moments.lowest == moments.highest):
-        solver = replace(solver, compression=1.0 if liking is None else 0.0)
+    if solver.compression is None and (
+        preference_range is not None or moments.lowest == moments.highest
+    ):
+        solver = replace(solver, compression=1.0 if preference_range is None else 0.0)
     if solver.rank is None and highest_rank <= _FIRST_RANK:
         solver = replace(solver, rank=highest_rank)
     if None not in (solver.rank, solver.regularization, solver.confidence, solver.compression):
         return solver
-    search = _Search(solver, liking, problem.sample(_SAMPLE / moments.size, rng), rng, progress)
+    search = _Search(
+        solver, preference_range, problem.sample(_SAMPLE / moments.size, rng), rng, progress
+    )
     point = search.run(highest_rank)
     growth = _noise_level(problem.shape) / _noise_level(search.shape)
     return search.settings(point._replace(regularization=point.regularization * growth))
@@ -84,7 +88,7 @@ _Move = Callable[[_Point, int], _Point]
 
 class _Trial(NamedTuple):
     ndcg: Doubles
-    """Of each judge."""
+    """Of each validation user."""
     point: _Point
 
     def gain(self, other: "_Trial") -> float:
@@ -92,7 +96,7 @@ class _Trial(NamedTuple):
         return float(self.ndcg.mean() / max(other.ndcg.mean(), 1e-9))
 
     def beats(self, other: "_Trial") -> bool:
-        """Whether it is better by more than the luck of the judges."""
+        """Whether it is better by more than the sampling error of the validation users."""
         gains = self.ndcg - other.ndcg
         return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5)
 
@@ -101,12 +105,12 @@ class _Search:
     def __init__(
         self,
         given: ImplicitALS,
-        liking: tuple[float, float] | None,
+        preference_range: tuple[float, float] | None,
         sample: CSR,
         rng: np.random.Generator,
         progress: Progress | None,
     ) -> None:
-        self._given, self._liking, self._progress = given, liking, progress
+        self._given, self._preference_range, self._progress = given, preference_range, progress
         used = sample.column_counts() > 0
         renumbered = np.cumsum(used, dtype=np.int32)[sample.indices] - 1
         sample = replace(sample, indices=renumbered, n_columns=int(used.sum()))
@@ -114,17 +118,24 @@ class _Search:
         held = rng.random(len(sample.data)) < _HELD_OUT
         held[sample.indptr[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
         self._problem = LocalProblem(sample.where(~held))
-        liked = sample.where(held & (sample.data >= liking[1] if liking else sample.data > 0))
-        judges = rng.permutation(np.flatnonzero(liked.counts))
-        self._judges = np.sort(judges[: max(1000, int(_SCORES / sample.n_columns))])
-        self._liked, self._seen = liked.take(self._judges), self._problem.by_user.take(self._judges)
+        liked = sample.where(
+            held & (sample.data >= preference_range[1] if preference_range else sample.data > 0)
+        )
+        users = rng.permutation(np.flatnonzero(liked.counts))
+        self._validation_users = np.sort(users[: max(1000, int(_SCORES / sample.n_columns))])
+        self._liked, self._seen = (
+            liked.take(self._validation_users),
+            self._problem.by_user.take(self._validation_users),
+        )
         self._seed = draw_key(rng)
         self._tried: dict[_Point, Doubles] = {}
 
     def settings(self, point: _Point) -> ImplicitALS:
         """A point as settings. Those that were given stay."""
         given, sizes = self._given, self._values[self._values > 0][:100_000].astype(np.float64)
-        usual = np.mean(sizes**point.compression) if len(sizes) and not self._liking else 1
+        usual = (
+            np.mean(sizes**point.compression) if len(sizes) and not self._preference_range else 1
+        )
         confidence = given.confidence or float(f"{np.clip(point.weight / usual, 1e-12, 1e6):.3g}")
         penalty = float(f"{point.regularization:.3g}")
         if given.regularization is not None:
@@ -138,7 +149,7 @@ class _Search:
         penalty, weight = 0.3 * _noise_level(self.shape), max(1.0, 0.7 / density**0.5)
         rank = min(given.rank or _FIRST_RANK, _FIRST_RANK)
         point = _Point(rank, penalty, weight, given.compression or 0.0)
-        if len(self._judges) < _FEWEST_JUDGES:
+        if len(self._validation_users) < _FEWEST_USERS:
             return point._replace(rank=given.rank or rank)
         best = self._try(point)
         for move in self._moves():
@@ -209,11 +220,13 @@ class _Search:
 
     def _quality(self, point: _Point) -> Doubles:
         rng = np.random.default_rng(self._seed)  # one start for all, so that only settings differ
-        trainer = ImplicitTrainer(self.settings(point), self._liking, self._problem, None, rng)
+        trainer = ImplicitTrainer(
+            self.settings(point), self._preference_range, self._problem, None, rng
+        )
         for sweep in range(_SWEEPS):
             trainer.step(sweep)
         users, items = trainer.factors
         candidates, length = InnerProductIndex.pack(items), min(_LIST_LENGTH, len(items))
         seen = self._seen.indptr, self._seen.indices
-        found, _ = candidates.best(users[self._judges], *seen, candidates.padding, length)
+        found, _ = candidates.best(users[self._validation_users], *seen, candidates.padding, length)
         return list_quality(found, self._liked, self._liked.counts, length).ndcg

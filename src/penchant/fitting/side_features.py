@@ -1,15 +1,17 @@
 """Side features in a fit, and cold-start factors by ridge regression on those features."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.kernels.arrays import Doubles, Floats
+from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.dense import cross
-from penchant.model.state import ModelState, Renumbering
+from penchant.model.state import ModelState
+from penchant.scorers.changes import Renumbering
 from penchant.solvers.problem import ITEMS, USERS
 
 if TYPE_CHECKING:
@@ -49,39 +51,36 @@ def with_unrated(
     state: ModelState, everyone: tuple[Vocabulary, Vocabulary], tables: Tables
 ) -> ModelState:
     """The model with a row for each id of `everyone` and of the tables, and with the titles."""
-    moves = []
-    for rated, ids, table in zip(state.vocabularies, everyone, tables, strict=True):
-        ids = ids if table is None else ids.union(table.ids)[0]
-        moves.append(None if len(ids) == len(rated) else Renumbering(ids, ids.find(rated.ids)))
-    if any(moves):
-        state = state.renumbered(*(
-            move or Renumbering(rated, np.arange(len(rated), dtype=np.int32))
-            for move, rated in zip(moves, state.vocabularies, strict=True)
-        ))  # fmt: skip
-    for side in (USERS, ITEMS):
-        if moves[side] and (table := tables[side]) is not None and table.features.size:
-            _regress_unrated(state, side, table)
+    vocabularies, numberings = [], []
+    sides = zip(state.vocabularies, state.counts, everyone, tables, strict=True)
+    for rated, counts, ids, table in sides:
+        vocabularies.append(ids := ids if table is None else ids.union(table.ids)[0])
+        indices = np.arange(len(ids), dtype="i") if len(ids) == len(rated) else ids.find(rated.ids)
+        numbering = Renumbering(indices, len(ids))
+        if table is not None and table.features.size and len(ids) > len(rated):
+            counts = numbering.move(counts, np.zeros(len(ids), np.int64))
+            estimate = partial(_regress_unrated, table.features, table.ids.find(ids.ids), counts)
+            numbering = numbering._replace(estimate=estimate)
+        numberings.append(numbering)
+    if list(map(len, vocabularies)) != list(map(len, state.vocabularies)):
+        users, items = numberings
+        state = state.renumbered((vocabularies[USERS], vocabularies[ITEMS]), users, items)
     if (table := tables[ITEMS]) is None or table.titles is None:
         return state
     rows = table.ids.find(state.vocabularies[ITEMS].ids)
     return replace(state, titles=np.append(table.titles, [None])[rows])
 
 
-def _regress_unrated(state: ModelState, side: int, table: "Attributes") -> None:
+def _regress_unrated(
+    features: Floats, rows: Indices, counts: Offsets, factors: Floats, weighted: bool
+) -> None:
     """Give unrated rows what rated rows with such attributes have, in place."""
-    rows, counts = table.ids.find(state.vocabularies[side].ids), state.counts[side]
     rated, unrated = (np.flatnonzero((rows >= 0) & has) for has in (counts > 0, counts == 0))
-    known, wanted = table.features[rows[rated]], table.features[rows[unrated]]
     # Most of the ratings to come are of the rows that will be popular, so those count most.
-    trust = (counts[rated] / counts[rated].mean()).astype(np.float32)
-    if (rating := state.rating) is not None:
-        own = rating.sides[side]
-        factors = _ridge(known, own.factors[rated], trust, wanted)
-        own.factors[unrated] = np.maximum(factors, 0) if rating.nonnegative else factors
-        own.bias[unrated] = _ridge(known, own.bias[rated, None], trust, wanted)[:, 0]
-    if state.ranking is not None:
-        chosen = state.ranking.factors[side]
-        chosen[unrated] = _ridge(known, chosen[rated], np.ones_like(trust), wanted)
+    weights = (counts[rated] / counts[rated].mean()).astype(np.float32) ** weighted
+    factors[unrated] = _ridge(
+        features[rows[rated]], factors[rated], weights, features[rows[unrated]]
+    )
 
 
 def _ridge(features: Floats, targets: Floats, weights: Floats, wanted: Floats) -> Doubles:

@@ -43,7 +43,7 @@ class ConjugateStep:
     fixed: Floats
     diagonal: Floats
     """The eigenvalues of the fixed side's Gram matrix, plus the penalty."""
-    weigh: Callable[[Floats], tuple[Floats, Floats]]
+    confidence: Callable[[Floats], tuple[Floats, Floats]]
     """Turns the values of cells into `c - 1` and `c * t`."""
     steps: int
 
@@ -57,7 +57,7 @@ class ConjugateStep:
         """Improve `solution`, one aligned row for each of `rows`, in place."""
         vectors = aligned(6, self.fixed.shape[1])
         vectors[_DIAGONAL], vectors[_INVERSE] = self.diagonal, 1 / self.diagonal
-        cells = rows.indptr, rows.indices, *self.weigh(rows.data)
+        cells = rows.indptr, rows.indices, *self.confidence(rows.data)
         _improve(*cells, self.fixed, self.steps, solution, vectors, lines_of(self.fixed, _UNROLLED))
 
 
@@ -66,7 +66,7 @@ def _improve(
     indptr: Offsets,
     columns: Indices,
     extra: Floats,
-    pulls: Floats,
+    targets: Floats,
     fixed: Floats,
     steps: int,
     solution: Floats,
@@ -75,7 +75,7 @@ def _improve(
 ) -> None:
     width = width_of(fixed, lines)
     for row in range(len(indptr) - 1):
-        cells = columns, extra, pulls, indptr[row], indptr[row + 1]
+        cells = columns, extra, targets, indptr[row], indptr[row + 1]
         set_scaled(v, _DIRECTION, _ONE, solution, row, width)
         _apply(*cells, _FIRST, fixed, v, width)
         set_scaled(v, _RESIDUAL, -_ONE, v, _IMAGE, width)
@@ -101,7 +101,7 @@ def _improve(
 def _apply(
     columns: Indices,
     extra: Floats,
-    pulls: Floats,
+    targets: Floats,
     start: int,
     stop: int,
     stage: int,
@@ -131,11 +131,11 @@ def _apply(
             sum_b = sum_b + direction * load(y, (b, k), LINE)
             sum_c = sum_c + direction * load(y, (c, k), LINE)
             sum_d = sum_d + direction * load(y, (d, k), LINE)
-        alongs = totals(sum_a, sum_b, sum_c, sum_d)
-        by = load(extra, (j,), 4) * alongs
-        curvatures = curvatures + by * alongs
+        products = totals(sum_a, sum_b, sum_c, sum_d)
+        by = load(extra, (j,), 4) * products
+        curvatures = curvatures + by * products
         if stage == _FIRST:
-            by = by - load(pulls, (j,), 4)
+            by = by - load(targets, (j,), 4)
         if stage != _LAST:
             for k in range(0, width, LINE):
                 image = load(v, (_IMAGE, k), LINE) + lane(by, 0) * load(y, (a, k), LINE)
@@ -144,8 +144,8 @@ def _apply(
                 store(v, (_IMAGE, k), image + rest)
     for cell in range(whole, stop):
         j = np.uint64(cell)
-        along = dot(v, _DIRECTION, y, columns[j], width)
-        curvature += extra[j] * along * along
-        pull = pulls[j] if stage == _FIRST else np.float32(0)
-        add_scaled(v, _IMAGE, extra[j] * along - pull, y, columns[j], width)
+        product = dot(v, _DIRECTION, y, columns[j], width)
+        curvature += extra[j] * product * product
+        target = targets[j] if stage == _FIRST else np.float32(0)
+        add_scaled(v, _IMAGE, extra[j] * product - target, y, columns[j], width)
     return np.float32(curvature + total(curvatures))

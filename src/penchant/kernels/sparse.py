@@ -103,26 +103,6 @@ class CSR:
         )
         return places, found
 
-    def merged(self, news: Self, add: bool) -> Self:
-        """These cells and others, which replace those at the same place, or add to them.
-
-        Sums stop at the largest float32.
-        """
-        places, found = self.search(news.row_indices(), news.indices)
-        fresh = places[~found]
-        merged = self._with_room(self.counts + news.where(~found).counts)
-        sources = np.append(0, fresh)
-        lengths, targets = (
-            np.diff(sources, append=len(self.data)),
-            sources + np.arange(len(sources)),
-        )
-        _copy_runs(self, sources, lengths, merged, targets)
-        places += np.cumsum(~found) - ~found
-        old = np.where(found & add, merged.data[places], 0).astype(np.float64)
-        merged.data[places] = np.minimum(old + news.data, np.finfo(np.float32).max)
-        merged.indices[places] = news.indices
-        return merged
-
     def sums(self, dense: Floats, weighted: bool = False) -> Floats:
         """Each row's sum of an aligned matrix's rows at its columns, by value if `weighted`."""
         product = aligned(len(self), dense.shape[1])

@@ -63,6 +63,11 @@ class InnerProductIndex:
         longest = lengths[order[::TILE_WIDTH]] * np.float32(_ROUNDING)
         return cls(panels, longest, order, places, _bits(np.zeros(size, bool)))
 
+    def vectors(self, rows: Indices) -> Floats:
+        """A copy of some of the vectors."""
+        panel, lane = np.divmod(self.places[rows], TILE_WIDTH)
+        return self.panels.reshape(len(self.longest), -1, TILE_WIDTH)[panel, :, lane]
+
     def excluding(self, excluded: Mask) -> np.ndarray:
         """The form in which `best` takes the candidates that no list may hold."""
         return _bits(excluded[self.order])

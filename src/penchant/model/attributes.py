@@ -71,7 +71,7 @@ class ModelAttributes:
     @property
     def offset(self) -> float:
         """The mean rating, or zero without biases."""
-        return 0.0 if self._state.rating is None else self._state.rating.offset
+        return self._state.rating_model().offset if self.predicts else 0.0
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -91,12 +91,12 @@ class ModelAttributes:
     @property
     def kind(self) -> Kind:
         """Whether the model holds "ratings" or "counts"."""
-        return "counts" if self._state.adds_counts else "ratings"
+        return self._state.kind
 
     @property
     def predicts(self) -> bool:
         """Whether `predict` and `interval` work, as well as the lists."""
-        return self._state.rating is not None
+        return self._state.ranker.rating_model is not None
 
     @property
     def observations(self) -> int:
@@ -133,16 +133,14 @@ class ModelAttributes:
         return read_history(data, items, titles, kind=self.kind, **options)
 
     def _factors(self, side: int) -> Floats:
-        rating, ranking = self._state.rating, self._state.ranking
-        if rating is None and ranking is not None:
-            return _read_only(ranking.factors[side][:, : ranking.rank])
-        rating = self._state.rating_part()
+        if (rating := self._state.ranker.rating_model) is None:
+            return _read_only(self._state.ranker.factors(side)[0])
         return _read_only(
             rating.sides[side].factors[:, : rating.rank] * np.float32(rating.scale**0.5)
         )
 
     def _bias(self, side: int) -> Floats:
-        rating = self._state.rating
+        rating = self._state.ranker.rating_model
         if rating is None:
             return _read_only(np.zeros(len(self._state.vocabularies[side]), np.float32))
         return _read_only(rating.sides[side].bias * np.float32(rating.scale))

@@ -17,10 +17,12 @@ from penchant.limits import real, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
 from penchant.model.frames import list_frames
-from penchant.model.lists import Lists
+from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predictor import Predictor
-from penchant.model.requests import check_values, excluded_items, pairs_of, visitor_row
+from penchant.model.requests import check_values, excluded_items, pairs_of, visitor_log
+from penchant.model.similarity import Similarity
+from penchant.scorers.base import Queries
 from penchant.solvers.problem import ITEMS, USERS
 
 if TYPE_CHECKING:
@@ -87,6 +89,7 @@ class Model(ModelAttributes):
         n: int = 10,
         *,
         history: Any = None,
+        repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
         unknown: Unknown = "warn",
@@ -94,25 +97,29 @@ class Model(ModelAttributes):
         """The `n` best items that the user has not seen, best first; fewer if fewer are left.
 
         They come from `only`, if given, and never from `exclude`. Scores order one list, and are
-        not ratings. With neither a user nor a history, it lists what is popular and well liked.
+        not ratings. `repeats=True` lets the user's own items compete, and "only" lists just those.
+        With neither a user nor a history, it lists what is popular and well liked.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         lookup = Lookup(state.vocabularies, unknown)
         excluded = excluded_items(state, only, exclude, lookup)
         known = -1 if user is None or history is not None else lookup.one(USERS, user)
         if known >= 0:
-            found, scores = self._lists.for_user(known, n, excluded)
+            query = self._lists.users(np.array([known], np.int32))
+        elif history is None:
+            query = self._lists.stranger()
         else:
-            row = visitor_row(state, None if history is None else user, history, lookup)
-            found, scores = self._lists.for_visitor(row, n, excluded)
+            query = Queries.visitors(visitor_log(state, user, history, lookup))
         lookup.report(_LISTED)
-        return self._scored(ScoredItem, ITEMS, found, scores)
+        found = self._lists.top(query, n, excluded, checked_repeats(repeats))
+        return self._scored(ScoredItem, ITEMS, *single(found))
 
     def recommend_all(
         self,
         n: int = 10,
         *,
         users: Any = None,
+        repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
         unknown: Unknown = "warn",
@@ -124,7 +131,9 @@ class Model(ModelAttributes):
         size = 40 * asked * min(whole("n", n, 1, limits.LIST_LENGTH), len(self.items))
         limits.check_memory("This frame", size, "Lower n, or use recommend_batches.")
         return pl.concat(
-            self.recommend_batches(n, users=users, only=only, exclude=exclude, unknown=unknown)
+            self.recommend_batches(
+                n, users=users, repeats=repeats, only=only, exclude=exclude, unknown=unknown
+            )
         )
 
     def recommend_batches(
@@ -132,6 +141,7 @@ class Model(ModelAttributes):
         n: int = 10,
         *,
         users: Any = None,
+        repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
         unknown: Unknown = "warn",
@@ -144,7 +154,8 @@ class Model(ModelAttributes):
             users = [users] if is_one_id(users) else list(users)
         rows = np.arange(len(self.users), dtype="i") if users is None else lookup.many(USERS, users)
         lookup.report(_LISTED)
-        return list_frames(state, self._lists.for_users(rows, n, excluded), rows, users)
+        batches = self._lists.for_users(rows, n, excluded, checked_repeats(repeats))
+        return list_frames(state, batches, rows, users)
 
     def similar_items(self, item: Any, n: int = 10) -> list[ScoredItem]:
         """The items most like this one. The score is a cosine, lowered for a barely rated item."""
@@ -162,16 +173,17 @@ class Model(ModelAttributes):
         A score is a share of all that speaks for the item, so all the shares add up to 1.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
-        if history is None:
-            state.histories("Give this user's: history={item: value}.")
         strict = Lookup(state.vocabularies, "error")
         column = strict.one(ITEMS, item)
         known = strict.one(USERS, user) if history is None else -1
         strict.report("")
         lookup = Lookup(state.vocabularies, "warn")
-        row = visitor_row(state, user, history, lookup)
+        if history is None:
+            query = self._lists.users(np.array([known], np.int32))
+        else:
+            query = Queries.visitors(visitor_log(state, user, history, lookup))
         lookup.report("The rest of the history is used.")
-        found, shares = self._lists.reasons(row, known, column)
+        found, shares = self._lists.reasons(query, column)
         return self._scored(ScoredItem, ITEMS, found[:n], shares[:n])
 
     def update(
@@ -210,11 +222,20 @@ class Model(ModelAttributes):
     def _lists(self) -> Lists:
         return Lists(self._state)
 
+    @cached_property
+    def _item_similarity(self) -> Similarity:
+        return Similarity(self._state, ITEMS)
+
+    @cached_property
+    def _user_similarity(self) -> Similarity:
+        return Similarity(self._state, USERS)
+
     def _similar(self, entry: Any, side: int, id: Any, n: int) -> list[Any]:
         lookup = Lookup(self._state.vocabularies, "error")
         row, n = lookup.one(side, id), whole("n", n, 1, limits.LIST_LENGTH)
         lookup.report("")
-        return self._scored(entry, side, *self._lists.neighbours(side, row, n))
+        similarity = self._item_similarity if side == ITEMS else self._user_similarity
+        return self._scored(entry, side, *similarity.nearest(row, n))
 
     def _scored(self, entry: Any, side: int, found: Indices, scores: np.ndarray) -> list[Any]:
         pairs = zip(self._state.vocabularies[side].labels(found), scores.tolist(), strict=True)

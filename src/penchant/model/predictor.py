@@ -28,16 +28,16 @@ class Predictor:
     """Predictions of one model, by dense index."""
 
     def __init__(self, state: ModelState) -> None:
-        self._state, self._part = state, state.rating_part()
+        self._state, self._model = state, state.rating_model()
 
     @cached_property
     def fold(self) -> RatingFoldIn:
         """Solves visitors."""
-        return RatingFoldIn(self._part, USERS)
+        return RatingFoldIn(self._model, USERS)
 
     @cached_property
-    def _spread(self) -> PredictiveVariance:
-        return PredictiveVariance(self._part, self._state.histories(), self._state.counts)
+    def _variance(self) -> PredictiveVariance:
+        return PredictiveVariance(self._model, self._state.histories().pairs, self._state.counts)
 
     def predict(self, pairs: Pairs) -> Doubles:
         """The clipped predictions."""
@@ -46,18 +46,18 @@ class Predictor:
     def interval(self, pairs: Pairs, level: float) -> tuple[Doubles, Doubles]:
         """The central interval that holds this share of the ratings, within the bounds."""
         centres, visitor = self._centres(pairs)
-        users, items = self._spread.rows[USERS], self._spread.rows[ITEMS]
+        users, items = self._variance.rows[USERS], self._variance.rows[ITEMS]
         if visitor is not None and pairs.visitor is not None:
-            users = self._spread.of_visitor(visitor, pairs.visitor)
-        reach = self._spread.deviation(users.take(pairs.users), items.take(pairs.items))
-        reach *= NormalDist().inv_cdf(0.5 + level / 2)
+            users = self._variance.of_visitor(visitor, pairs.visitor)
+        half_width = self._variance.deviation(users.take(pairs.users), items.take(pairs.items))
+        half_width *= NormalDist().inv_cdf(0.5 + level / 2)
         centres = self._clipped(centres)
-        return self._clipped(centres - reach), self._clipped(centres + reach)
+        return self._clipped(centres - half_width), self._clipped(centres + half_width)
 
     def _centres(self, pairs: Pairs) -> tuple[Doubles, SideFactors | None]:
         visitor = None if pairs.visitor is None else self.fold.solve(pairs.visitor)
-        part = self._part if visitor is None else self._part.with_side(USERS, visitor)
-        return part.predictions(pairs.users, pairs.items), visitor
+        model = self._model if visitor is None else self._model.with_side(USERS, visitor)
+        return model.predictions(pairs.users, pairs.items), visitor
 
     def _clipped(self, values: Doubles) -> Doubles:
         low, high = self._state.bounds

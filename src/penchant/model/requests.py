@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from penchant.data.events import Events
 from penchant.errors import InputError, SettingError
 from penchant.io.history import History, read_history
 from penchant.kernels.arrays import Mask
@@ -21,7 +22,7 @@ def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lo
     if history is not None:
         if not is_one_id(users):
             raise SettingError("A history is one person's. Give None or one id as the user.")
-        visitor = visitor_row(state, users, history, lookup, valued=True)
+        visitor = visitor_log(state, users, history, lookup, valued=True).pairs
         columns = lookup.many(ITEMS, items)
         return Pairs(np.zeros(len(columns), np.int32), columns, visitor)
     if users is None:
@@ -37,14 +38,15 @@ def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lo
     return Pairs(rows, columns)
 
 
-def visitor_row(
+def visitor_log(
     state: ModelState, user: Any, history: Any, lookup: Lookup, valued: bool = False
-) -> CSR:
+) -> Events:
     """A history as one row, on top of what the model holds of the user, if one is named."""
     items = state.vocabularies[ITEMS]
     if not isinstance(history, History):
-        kind: Any = "counts" if state.adds_counts else "ratings"
-        history = read_history(() if history is None else history, items, state.titles, kind=kind)
+        history = read_history(
+            () if history is None else history, items, state.titles, kind=state.kind
+        )
         if history.unmatched or history.ambiguous:
             lookup.note(" ".join(history.report))
     elif history.indices.max(initial=0) >= len(items):
@@ -53,32 +55,25 @@ def visitor_row(
     if values is None:
         if valued and len(history):
             raise InputError("A prediction needs the ratings in the history: give {item: value}.")
-        values = np.full(len(history), _liked_value(state), np.float32)
+        values = np.full(len(history), state.liked_value, np.float32)
     check_values(state, values)
-    row = CSR(np.array([0, len(history)]), history.indices, values, len(items))
+    cells = CSR(np.array([0, len(history)]), history.indices, values, len(items))
     known = -1 if user is None else lookup.one(USERS, user)
     if known < 0 or state.history is None:
-        return row
-    return state.history[known : known + 1].merged(row, add=state.adds_counts)
+        return Events(cells, state.kind)
+    stored = state.history[known : known + 1]
+    return stored.appended(Events(cells, state.kind).following(stored)).compacted()
 
 
 def check_values(state: ModelState, values: np.ndarray) -> None:
     """Refuse new ratings that cannot be on the model's scale."""
-    if (part := state.rating) is not None and len(values):
+    if (part := state.ranker.rating_model) is not None and len(values):
         for end in float(values.min()), float(values.max()):
             if abs(end - part.offset) > _FURTHEST * part.scale:
                 raise InputError(
                     f"The value {end:g} is far off this model's scale, whose ratings lie about "
                     f"{part.scale:.3g} from {part.offset:.3g}. Correct it, or fit again."
                 )
-
-
-def _liked_value(state: ModelState) -> float:
-    """What an item counts as in a history that gives no values."""
-    if state.rating is not None:
-        return min(state.rating.offset + state.rating.scale, state.bounds[1])
-    liking = None if state.ranking is None else state.ranking.weighing.liking
-    return 1.0 if liking is None else liking[1]
 
 
 def excluded_items(state: ModelState, only: Any, exclude: Any, lookup: Lookup) -> Mask | None:

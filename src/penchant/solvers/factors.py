@@ -1,4 +1,4 @@
-"""What solvers produce: the two parts that a model can hold."""
+"""What solvers produce: factors that predict ratings, or factors of implicit feedback."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -10,7 +10,9 @@ from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import CSR
 from penchant.solvers.moments import Moments
 
-_FONDEST = 1.25  # the highest preference: more would make lists chase the best-rated items
+_HIGHEST_PREFERENCE = (
+    1.25  # the highest preference: more would make lists chase the best-rated items
+)
 
 
 class Prior(NamedTuple):
@@ -27,13 +29,13 @@ class Prior(NamedTuple):
 
 @dataclass(frozen=True)
 class SideFactors:
-    """The users, or the items, of a rating part."""
+    """The users, or the items, of a rating model."""
 
     factors: Floats
     """Aligned."""
     bias: Floats
     weight: Floats
-    """How far each row's ratings are trusted. A rating's weight is its user's times its item's."""
+    """Each row's relative noise precision. That of a rating is its user's times its item's."""
     prior: Prior
 
 
@@ -73,7 +75,7 @@ class RatingFactors:
         return result
 
     def residuals(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
-        """What is left of each rating, standardized. `cells` holds a side's `rows`, or all."""
+        """The standardized residuals. `cells` holds a side's `rows`, or all."""
         own = cells.row_indices() if rows is None else np.repeat(rows.astype("i"), cells.counts)
         left = cells.data - np.float32(self.offset)
         left /= np.float32(self.scale)
@@ -81,18 +83,24 @@ class RatingFactors:
         return left
 
     def balance(self, cells: CSR, side: int, rows: Offsets) -> tuple[Doubles, Doubles]:
-        """How far these rows lie from their prior's mean, and how hard their ratings pull them.
+        """Each row's deviation from the prior mean, and the gradient of its log-likelihood.
 
-        Both are along the prior's axes. For a row that is the exact solution, the pull is the
-        distance times the penalty.
+        Both are along the prior's axes. At a row's exact solution, the gradient is the deviation
+        times the penalty.
         """
         own, other, (mean, axes, _) = self.sides[side], self.sides[1 - side], self.sides[side].prior
-        misses = cells.with_values(self.residuals(cells, side, rows) * other.weight[cells.indices])
+        residuals = cells.with_values(
+            self.residuals(cells, side, rows) * other.weight[cells.indices]
+        )
         constant = align(np.full((cells.n_columns, 1), float(self.biases)))
-        on_factors, on_bias = (misses.sums(of, weighted=True) for of in (other.factors, constant))
-        pull = np.column_stack([on_factors[:, : self.rank], on_bias[:, 0]]) * own.weight[rows, None]
-        place = np.column_stack([own.factors[rows, : self.rank], own.bias[rows]])
-        return (place - mean) @ axes, pull @ axes
+        on_factors, on_bias = (
+            residuals.sums(of, weighted=True) for of in (other.factors, constant)
+        )
+        gradient = (
+            np.column_stack([on_factors[:, : self.rank], on_bias[:, 0]]) * own.weight[rows, None]
+        )
+        row = np.column_stack([own.factors[rows, : self.rank], own.bias[rows]])
+        return (row - mean) @ axes, gradient @ axes
 
     def newcomers(self, side: int, size: int) -> SideFactors:
         """Rows with no ratings: each is the prior's mean."""
@@ -102,7 +110,7 @@ class RatingFactors:
         return SideFactors(factors, bias, np.ones(size, np.float32), prior)
 
     def with_side(self, side: int, rows: SideFactors) -> Self:
-        """The same part with other rows on one side."""
+        """The same model with other rows on one side."""
         return replace(self, sides=(self.sides[0], rows) if side else (rows, self.sides[1]))
 
 
@@ -112,39 +120,38 @@ class Confidence:
 
     confidence: float
     compression: float
-    liking: tuple[float, float] | None = None
-    """For ratings: the value that counts as no liking at all, and the one that counts as 1."""
+    preference_range: tuple[float, float] | None = None
+    """For ratings: the values whose preferences are 0 and 1."""
 
     @staticmethod
-    def liking_of(moments: Moments) -> tuple[float, float]:
+    def preference_range_of(moments: Moments) -> tuple[float, float]:
         """From the lowest rating, or three deviations down if that is nearer, up to the mean."""
         mean, spread = moments.units()
-        none = max(moments.lowest, mean - 3 * spread)
-        return none if none < mean else mean - spread, mean
+        low = max(moments.lowest, mean - 3 * spread)
+        return low if low < mean else mean - spread, mean
 
     def __call__(self, values: Floats) -> tuple[Any, Any]:
         """For each value, its confidence less 1, and its confidence times its preference."""
-        if self.liking is None:
+        if self.preference_range is None:
             sizes = values**self.compression if self.compression else np.sign(values)
             # Past a million, the cells that were not observed would be lost to rounding.
-            pulls = np.minimum(sizes, 1e6 / self.confidence) * self.confidence
-            return pulls - 1, pulls
-        none, full = self.liking
-        pulls = (values - none) * (self.confidence / (full - none))
-        np.clip(pulls, 0, _FONDEST * self.confidence, out=pulls)
-        return np.full(len(values), self.confidence - 1, np.float32), pulls
+            targets = np.minimum(sizes, 1e6 / self.confidence) * self.confidence
+            return targets - 1, targets
+        low, high = self.preference_range
+        targets = (values - low) * (self.confidence / (high - low))
+        np.clip(targets, 0, _HIGHEST_PREFERENCE * self.confidence, out=targets)
+        return np.full(len(values), self.confidence - 1, np.float32), targets
 
 
 @dataclass(frozen=True)
 class ImplicitFactors:
-    """Scores `user factors @ item factors`, plus `rating_weight` of a standardized prediction."""
+    """Scores `user factors @ item factors`."""
 
     factors: tuple[Floats, Floats]
     """Aligned."""
     rank: int
     regularization: float
-    weighing: Confidence
-    rating_weight: float = 0.0
+    confidence: Confidence
 
 
 class Start(NamedTuple):

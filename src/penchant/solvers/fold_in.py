@@ -1,4 +1,4 @@
-"""Solving rows of one side against the other side as it stands, with no refit."""
+"""Fold-in: solving rows of one side against the other side as it stands, with no refit."""
 
 from dataclasses import replace
 
@@ -20,20 +20,20 @@ _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cell
 
 
 class RatingFoldIn:
-    """Solves rows `x = (factors, bias)` of one side of a rating part."""
+    """Solves rows `x = (factors, bias)` of one side of a rating model."""
 
     @threads.using(None)
-    def __init__(self, part: RatingFactors, side: int) -> None:
-        self.part, self.side = part, side
-        prior, other = part.sides[side].prior, part.sides[1 - side]
+    def __init__(self, model: RatingFactors, side: int) -> None:
+        self.model, self.side = model, side
+        prior, other = model.sides[side].prior, model.sides[1 - side]
         self.prior = prior._replace(ridge=np.maximum(prior.ridge, _LEAST_RIDGE))
         self.design = multiply(other.factors, self.prior.axes[:-1])
         """The other side's rows `(factors, 1)`, along the prior's axes."""
-        if part.biases:
-            self.design[:, : part.rank + 1] += self.prior.axes[-1].astype(np.float32)
-        shifts = other.bias + np.float32(part.offset / part.scale)
+        if model.biases:
+            self.design[:, : model.rank + 1] += self.prior.axes[-1].astype(np.float32)
+        shifts = other.bias + np.float32(model.offset / model.scale)
         self.step = DirectStep.of(
-            self.design, shifts, other.weight, 1 / part.scale, self.prior.ridge
+            self.design, shifts, other.weight, 1 / model.scale, self.prior.ridge
         )
 
     def penalties(self, counts: Offsets) -> Doubles:
@@ -43,23 +43,23 @@ class RatingFoldIn:
     def anchors(self, rows: Offsets, cells: CSR, counts: Offsets) -> Doubles:
         """The prior means for which these rows, as they are, best fit their ratings in `cells`.
 
-        As the rows grow to `counts` ratings, the penalty that this adds still pulls towards the
+        As the rows grow to `counts` ratings, the penalty that this adds still targets towards the
         prior's own mean.
         """
-        place, pull = self.part.balance(cells, self.side, rows)
-        shift = (self.penalties(cells.counts) * place - pull) / self.penalties(counts)
+        deviation, gradient = self.model.balance(cells, self.side, rows)
+        shift = (self.penalties(cells.counts) * deviation - gradient) / self.penalties(counts)
         return np.asarray(self.prior.mean + shift @ self.prior.axes.T)
 
     def solve(
         self, rows: CSR, means: Doubles | None = None, weight: Floats | None = None
     ) -> SideFactors:
         """The best rows for these ratings. `means` take the place of the prior's mean."""
-        rank, axes = self.part.rank, self.prior.axes
+        rank, axes = self.model.rank, self.prior.axes
         if means is None:
             means = np.broadcast_to(self.prior.mean, (len(rows), rank + 1))
         if weight is None:
             weight = np.ones(len(rows), np.float32)
-        if self.part.nonnegative:
+        if self.model.nonnegative:
             solution = self._solve_nonnegative(rows, means @ axes, weight)
         else:
             solution = self._solve(self.step, rows, means @ axes, weight) @ axes.T
@@ -70,51 +70,51 @@ class RatingFoldIn:
     def _solve(self, step: DirectStep, rows: CSR, means: Doubles, weight: Floats) -> Floats:
         solution, errors = align(means), np.empty(len(rows), np.float32)
         map_rows(step, rows, solution, errors, np.sqrt(weight))
-        return solution[:, : self.part.rank + 1]
+        return solution[:, : self.model.rank + 1]
 
     def _solve_nonnegative(self, rows: CSR, means: Doubles, weight: Floats) -> Doubles:
-        """ADMM: an added penalty pulls the solution towards its own projection."""
-        axes, size = self.prior.axes, self.part.rank + 1
-        pull = np.zeros((2, size))
-        pull[1] = np.mean(self.design[:, :size] ** 2) + 1e-6
+        """ADMM: an added penalty targets the solution towards its own projection."""
+        axes, size = self.prior.axes, self.model.rank + 1
+        rho = np.zeros((2, size))
+        rho[1] = np.mean(self.design[:, :size] ** 2) + 1e-6
         ridge = self.step.ridge.copy()
-        ridge[:, :size] += pull
+        ridge[:, :size] += rho
         step, own = replace(self.step, ridge=ridge), self.penalties(rows.counts)
-        added = rows.counts[:, None] * pull[1]
+        added = rows.counts[:, None] * rho[1]
         floor = np.append(np.zeros(size - 1), -np.inf)
-        allowed, debt = np.maximum(means @ axes.T, floor), np.zeros(means.shape)
+        allowed, dual = np.maximum(means @ axes.T, floor), np.zeros(means.shape)
         for _ in range(_PROJECTIONS):
-            centre = (own * means + added * ((allowed - debt) @ axes)) / (own + added)
-            debt += self._solve(step, rows, centre, weight) @ axes.T
-            allowed = np.maximum(debt, floor)
-            debt -= allowed
+            centre = (own * means + added * ((allowed - dual) @ axes)) / (own + added)
+            dual += self._solve(step, rows, centre, weight) @ axes.T
+            allowed = np.maximum(dual, floor)
+            dual -= allowed
         return np.asarray(allowed)
 
     def contributions(self, row: CSR, weight: float, column: int) -> Doubles:
         """What each rating of one row adds to its factors' product with a column's."""
-        size, axes = self.part.rank + 1, self.prior.axes
+        size, axes = self.model.rank + 1, self.prior.axes
         design = self.design[row.indices, :size].astype(np.float64)
         shifts, roots = self.step.shifts[row.indices].T
         weights = weight * roots**2
-        misses = row.data / self.part.scale - shifts - design @ (self.prior.mean @ axes)
+        residuals = row.data / self.model.scale - shifts - design @ (self.prior.mean @ axes)
         system = (design.T * weights) @ design + np.diag(self.penalties(row.counts)[0])
-        target = self.design[column, :size] - self.part.biases * axes[-1]
-        return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * misses)
+        target = self.design[column, :size] - self.model.biases * axes[-1]
+        return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * residuals)
 
 
 class ImplicitFoldIn:
-    """Solves rows of one side of a ranking part."""
+    """Solves rows of one side of the implicit factors."""
 
     @threads.using(None)
-    def __init__(self, part: ImplicitFactors, side: int) -> None:
-        fixed, self.part = part.factors[1 - side], part
-        diagonal, basis = eigenbasis(fixed, part.rank, part.regularization)
-        self.step = ConjugateStep(multiply(fixed, basis), diagonal, part.weighing, _STEPS)
+    def __init__(self, model: ImplicitFactors, side: int) -> None:
+        fixed, self.model = model.factors[1 - side], model
+        diagonal, basis = eigenbasis(fixed, model.rank, model.regularization)
+        self.step = ConjugateStep(multiply(fixed, basis), diagonal, model.confidence, _STEPS)
         self.basis = align(basis)
 
     def solve(self, rows: CSR, start: Floats | None = None, steps: int = _STEPS) -> Floats:
         """The best rows for these observations, aligned."""
-        rank = self.part.rank
+        rank = self.model.rank
         solution = aligned(len(rows), rank) if start is None else multiply(start, self.basis)
         map_rows(replace(self.step, steps=steps), rows, solution)
         return align(solution @ self.basis.T)
@@ -122,7 +122,7 @@ class ImplicitFoldIn:
     def contributions(self, row: CSR, column: int) -> Doubles:
         """What each observation of one row adds to its score for a column."""
         fixed = self.step.fixed[row.indices].astype(np.float64)
-        extra, pulls = self.part.weighing(row.data)
+        extra, targets = self.model.confidence(row.data)
         system = (fixed.T * extra) @ fixed + np.diag(self.step.diagonal)
-        reach = np.linalg.solve(system, self.step.fixed[column])
-        return np.asarray(fixed @ reach * pulls)
+        influence = np.linalg.solve(system, self.step.fixed[column])
+        return np.asarray(fixed @ influence * targets)

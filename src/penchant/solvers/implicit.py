@@ -41,21 +41,21 @@ class ImplicitALS(Settings):
 
 
 def eigenbasis(fixed: Floats, rank: int, regularization: float) -> tuple[Floats, Doubles]:
-    """The diagonal that all cells and the penalty give in the basis that is also returned."""
-    strengths, basis = np.linalg.eigh(cross(fixed, fixed)[:rank, :rank])
-    least = 1e-6 * strengths[-1] + 1e-12  # below this they are rounding errors
+    """The eigenvalues of `fixed.T @ fixed` plus the penalty, and the eigenvectors."""
+    eigenvalues, basis = np.linalg.eigh(cross(fixed, fixed)[:rank, :rank])
+    least = 1e-6 * eigenvalues[-1] + 1e-12  # below this they are rounding errors
     diagonal = np.ones(fixed.shape[1], np.float32)
-    diagonal[:rank] = np.maximum(strengths + regularization, least)
+    diagonal[:rank] = np.maximum(eigenvalues + regularization, least)
     return diagonal, basis
 
 
 class ImplicitTrainer(Trainer[ImplicitFactors]):
-    """Takes complete settings. Each half-step turns both sides to the fixed side's eigenbasis."""
+    """Takes complete settings. Each half-step works in the eigenbasis of the fixed side."""
 
     def __init__(
         self,
         settings: ImplicitALS,
-        liking: tuple[float, float] | None,
+        preference_range: tuple[float, float] | None,
         problem: Problem,
         start: tuple[np.ndarray, np.ndarray] | None,
         rng: np.random.Generator,
@@ -63,7 +63,9 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
         self.settings, self.problem = settings, problem
         self.rank, self.epochs = settings.rank or 0, settings.epochs or 0
         self.regularization = settings.regularization or 0.0
-        self.weighing = Confidence(settings.confidence or 0.0, settings.compression or 0.0, liking)
+        self.confidence = Confidence(
+            settings.confidence or 0.0, settings.compression or 0.0, preference_range
+        )
         users, items = problem.shape
         noise = normal_rows(items, self.rank, (max(self.regularization, 1) / items) ** 0.5, rng)
         self.factors = aligned(users, self.rank), noise
@@ -76,8 +78,8 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
             diagonal, basis = eigenbasis(fixed, self.rank, self.regularization)
             for factors in self.factors:
                 multiply(factors, basis, factors)
-            step = ConjugateStep(fixed, diagonal, self.weighing, _STEPS)
+            step = ConjugateStep(fixed, diagonal, self.confidence, _STEPS)
             self.problem.solve(side, step, self.factors[side])
 
     def result(self) -> ImplicitFactors:
-        return ImplicitFactors(self.factors, self.rank, self.regularization, self.weighing)
+        return ImplicitFactors(self.factors, self.rank, self.regularization, self.confidence)

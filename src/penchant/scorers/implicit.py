@@ -1,0 +1,108 @@
+"""The factors of `ImplicitALS` as a scorer: `user factors @ item factors`."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from penchant import limits
+from penchant.kernels.arrays import Doubles, Floats, align, aligned
+from penchant.limits import real, whole
+from penchant.scorers.base import InnerProduct, Queries, Scorer
+from penchant.scorers.changes import Renumbering, Update
+from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved, require
+from penchant.solvers.factors import Confidence, ImplicitFactors
+from penchant.solvers.fold_in import ImplicitFoldIn
+from penchant.solvers.problem import ITEMS, USERS
+
+_UPDATE_STEPS = 4  # of conjugate gradients
+
+
+@dataclass(frozen=True)
+class ImplicitScorer(Scorer):
+    """A visitor is folded in, and also gets a share of the average user."""
+
+    name = "factors"
+
+    model: ImplicitFactors
+    shrinkage: float = 0.4
+    """The number of liked items at which a visitor gets half of the average user."""
+
+    def factors(self, side: int) -> Floats:
+        return self.model.factors[side][:, : self.model.rank]
+
+    def inner_product(self) -> InnerProduct:
+        return InnerProduct(self.factors(ITEMS), self._user_vectors)
+
+    def _user_vectors(self, queries: Queries) -> Floats:
+        if queries.known:
+            vectors = self.model.factors[USERS].take(queries.rows, 0)
+            if self._has_no_factors is not None:
+                vectors += self._has_no_factors[queries.rows, None] * self._average_user
+            return vectors
+        pairs = queries.pairs()
+        extra, targets = self.model.confidence(pairs.data)
+        liked = np.bincount(pairs.row_indices(), targets / np.maximum(extra + 1, 1e-12), len(pairs))
+        shares = (self.shrinkage / (self.shrinkage + liked)).astype(np.float32)
+        return np.asarray(self._fold_in.solve(pairs) + shares[:, None] * self._average_user)
+
+    @cached_property
+    def _fold_in(self) -> ImplicitFoldIn:
+        return ImplicitFoldIn(self.model, USERS)
+
+    @cached_property
+    def _average_user(self) -> Floats:
+        users = self.model.factors[USERS]
+        fitted = max(1, np.count_nonzero(users.any(axis=1)))
+        return np.asarray(users.sum(axis=0, dtype=np.float64) / fitted, np.float32)
+
+    @cached_property
+    def _has_no_factors(self) -> Floats | None:
+        """1 for each user who liked nothing, and so has factors near zero. None if nobody has."""
+        users = self.model.factors[USERS]
+        lengths = np.sqrt(np.einsum("ij,ij->i", users, users))
+        blank = lengths <= 1e-3 * lengths.mean()
+        return blank.astype(np.float32) if blank.any() else None
+
+    def contributions(self, query: Queries, item: int) -> Doubles:
+        return self._fold_in.contributions(query.pairs(), item)
+
+    def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
+        sides = []
+        for old, numbering in zip(self.model.factors, (users, items), strict=True):
+            sides.append(numbering.move(old, aligned(numbering.size, self.model.rank)))
+            if numbering.estimate:
+                numbering.estimate(sides[-1], False)
+        return replace(self, model=replace(self.model, factors=(sides[USERS], sides[ITEMS])))
+
+    def updated(self, update: Update) -> Self:
+        grown = self.renumbered(update.users, update.items)
+        again = [touched.where(touched.unsettled) for touched in update.touched]
+        for side, rows, _, pairs, _ in update.touched + again:
+            if len(rows):
+                fold_in, factors = ImplicitFoldIn(grown.model, side), grown.model.factors[side]
+                factors[rows] = fold_in.solve(pairs, factors[rows], _UPDATE_STEPS)
+        return grown
+
+    def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
+        settings = {"rank": self.model.rank, "regularization": self.model.regularization}
+        arrays = {f"{name}.ranking.factors": self.factors(side) for side, name in enumerate(SIDES)}
+        return settings | asdict(self.model.confidence) | {"shrinkage": self.shrinkage}, arrays
+
+    @classmethod
+    def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
+        rank, ends = whole("rank", settings["rank"], 1, limits.RANK), settings["preference_range"]
+        users, items = (
+            align(saved.array(f"{name}.ranking.factors", np.float32, (size, rank)))
+            for name, size in zip(SIDES, saved.shape, strict=True)
+        )
+        if ends is not None:
+            low, high = ends = tuple(real("preference_range", end, -1e39, 1e39) for end in ends)
+            require(low < high, "its range of preferences is reversed")
+        weight, shrinkage = (
+            real(key, settings[key], 1e-12, LARGEST) for key in ("confidence", "shrinkage")
+        )
+        confidence = Confidence(weight, real("compression", settings["compression"], 0, 1), ends)
+        penalty = real("regularization", settings["regularization"], 0, LARGEST)
+        return cls(ImplicitFactors((users, items), rank, penalty, confidence), shrinkage)
