@@ -6,6 +6,8 @@ Format 1 did not store how lists were scored. The numbers here are those of the 
 import math
 from typing import Any
 
+import numpy as np
+
 from penchant.scorers.saved import Arrays
 
 
@@ -18,6 +20,9 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
         kind, liked_value = ("counts", 1.0) if ends is None else ("ratings", ends[1])
         settings = ranking | {"preference_range": ends, "shrinkage": 0.4}
         scorers.append(settings | {"name": "factors", "weight": [1, 0]})
+        total = arrays["users.ranking.factors"].sum(axis=0, dtype=np.float64)
+        average = total / max(1, np.count_nonzero(arrays["users.counts"]))
+        arrays = arrays | {"ranking.average_user": average.astype(np.float32)}
     if rating is not None:
         high = description["bounds"][1]
         liked_value = min(rating["offset"] + rating["scale"], math.inf if high is None else high)

@@ -26,8 +26,14 @@ class ImplicitScorer(Scorer):
     name = "factors"
 
     model: ImplicitFactors
+    average_user: Floats
     shrinkage: float = 0.4
     """The number of liked items at which a visitor gets half of the average user."""
+
+    @classmethod
+    def of(cls, model: ImplicitFactors) -> Self:
+        """The scorer of a solver's result."""
+        return cls(model, model.factors[USERS].mean(axis=0, dtype=np.float64).astype(np.float32))
 
     def factors(self, side: int) -> Floats:
         return self.model.factors[side][:, : self.model.rank]
@@ -39,23 +45,17 @@ class ImplicitScorer(Scorer):
         if queries.known:
             vectors = self.model.factors[USERS].take(queries.rows, 0)
             if self._has_no_factors is not None:
-                vectors += self._has_no_factors[queries.rows, None] * self._average_user
+                vectors += self._has_no_factors[queries.rows, None] * self.average_user
             return vectors
         pairs = queries.pairs()
         extra, targets = self.model.confidence(pairs.data)
         liked = np.bincount(pairs.row_indices(), targets / np.maximum(extra + 1, 1e-12), len(pairs))
         shares = (self.shrinkage / (self.shrinkage + liked)).astype(np.float32)
-        return np.asarray(self._fold_in.solve(pairs) + shares[:, None] * self._average_user)
+        return np.asarray(self._fold_in.solve(pairs) + shares[:, None] * self.average_user)
 
     @cached_property
     def _fold_in(self) -> ImplicitFoldIn:
         return ImplicitFoldIn(self.model, USERS)
-
-    @cached_property
-    def _average_user(self) -> Floats:
-        users = self.model.factors[USERS]
-        fitted = max(1, np.count_nonzero(users.any(axis=1)))
-        return np.asarray(users.sum(axis=0, dtype=np.float64) / fitted, np.float32)
 
     @cached_property
     def _has_no_factors(self) -> Floats | None:
@@ -88,6 +88,7 @@ class ImplicitScorer(Scorer):
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
         settings = {"rank": self.model.rank, "regularization": self.model.regularization}
         arrays = {f"{name}.ranking.factors": self.factors(side) for side, name in enumerate(SIDES)}
+        arrays["ranking.average_user"] = self.average_user[: self.model.rank]
         return settings | asdict(self.model.confidence) | {"shrinkage": self.shrinkage}, arrays
 
     @classmethod
@@ -105,4 +106,5 @@ class ImplicitScorer(Scorer):
         )
         confidence = Confidence(weight, real("compression", settings["compression"], 0, 1), ends)
         penalty = real("regularization", settings["regularization"], 0, LARGEST)
-        return cls(ImplicitFactors((users, items), rank, penalty, confidence), shrinkage)
+        average = align(saved.array("ranking.average_user", np.float32, (rank,))[None])[0]
+        return cls(ImplicitFactors((users, items), rank, penalty, confidence), average, shrinkage)

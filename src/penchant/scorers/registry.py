@@ -28,7 +28,9 @@ def fixed_sum(
     implicit: ImplicitFactors | None, rating: RatingFactors | None, item_counts: Offsets
 ) -> list[tuple[Scorer, Weight]]:
     """The scorers of one or both kinds of factors, with their weights."""
-    terms: list[tuple[Scorer, Weight]] = [(ImplicitScorer(implicit), Weight(1))] if implicit else []
+    terms: list[tuple[Scorer, Weight]] = []
+    if implicit:
+        terms.append((ImplicitScorer.of(implicit), Weight(1)))
     if rating and implicit:
         # On hold-outs of five public sets, weights from 0.1 to 0.3 were within 2% of the best. A
         # short history gives small implicit scores, which the ratings must not outweigh.
