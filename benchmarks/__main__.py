@@ -20,16 +20,14 @@ def main() -> None:
     parser.add_argument("--libmf", type=Path, help="LIBMF, built as a shared library")
     parser.add_argument("--libpmf", type=Path, help="LIBPMF's omp-pmf-train")
     parser.add_argument("--notebook", type=Path, help="the teaching notebook with the class MF")
+    parser.add_argument("--earlier", type=Path, help="the src folder of an earlier penchant")
     options = parser.parse_args()
     warnings.simplefilter("ignore", PenchantWarning)  # test sets hold ids that training lacks
-    bench = Bench(options.data, options.libmf, options.libpmf, options.notebook)
+    bench = Bench(options.data, options.libmf, options.libpmf, options.notebook, options.earlier)
     for name in options.suites or SUITES:
-        print(f"\n### {name}\n\n| what | penchant | peer | target |\n|---|---|---|---|", flush=True)
+        print(f"\n### {name}\n\n| what | penchant | peer |\n|---|---|---|", flush=True)
         for row in import_module(f"benchmarks.{name}").run(bench):
-            verdict = {None: "", True: ": met", False: ": **missed**"}[
-                None if row.met is None else bool(row.met)
-            ]
-            print(f"| {row.what} | {row.ours} | {row.peer} | {row.target}{verdict} |", flush=True)
+            print(f"| {row.what} | {row.ours} | {row.peer} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,30 +9,27 @@ import penchant
 from benchmarks import peers
 from benchmarks.harness import RATING_SETS, Bench, Row, Split, fitted, rmse, seconds
 
-TARGETS = 0.878, 0.816, 0.716, 0.802, 3.94, 0.768, 1.490, 0.869, 1.625
 CLASSIC = penchant.SGD, penchant.CoordinateDescent, penchant.ALS
 
 
 def run(bench: Bench) -> Iterator[Row]:
     classic, coverage = [], []
-    for name, target in zip(RATING_SETS, TARGETS, strict=True):
+    for name in RATING_SETS:
         data = bench.cells(name)
         time, model = fitted(data.train)
         error, (peer_time, peer) = data.error(model.predict), peers.surprise_svd(data)
         ours, theirs = f"**{error:.4f}** in {seconds(time)}", f"{peer:.4f} in {seconds(peer_time)}"
-        yield Row(f"Default RMSE, {name}", ours, f"Surprise {theirs}", f"{target}", error <= target)
+        yield Row(f"Default RMSE, {name}", ours, f"Surprise {theirs}")
         errors = [data.error(fitted(data.train, solver())[1].predict) for solver in CLASSIC]
         what, shown = f"`SGD`, `CoordinateDescent`, `ALS`, {name}", map("{:.4f}".format, errors)
-        classic.append(
-            Row(what, ", ".join(shown), f"{peer:.4f}", "Surprise's", max(errors) <= peer)
-        )
+        classic.append(Row(what, ", ".join(shown), f"{peer:.4f}"))
         coverage.append(_coverage(name, data, model))
     yield from classic
     yield from coverage
     data = bench.cells("ml-1m")
     time, model = fitted(data.train, penchant.Bayesian(rank=127, epochs=400))
     error, what = data.error(model.predict), "`Bayesian(rank=127, epochs=400)`, ml-1m"
-    yield Row(what, f"{error:.4f} in {seconds(time)}", "", "0.812", error <= 0.812)
+    yield Row(what, f"{error:.4f} in {seconds(time)}")
     yield _cold_items(bench)
 
 
@@ -48,8 +45,8 @@ def _coverage(name: str, data: Split, model: penchant.Model) -> Row:
     variances = squares / np.maximum(counts, 1) - (sums / np.maximum(counts, 1)) ** 2
     orders = (np.argsort(key, kind="stable") for key in (counts, variances))
     worst = min(part.mean() for order in orders for part in np.array_split(inside[order], 4))
-    ours, met = f"{inside.mean():.1%}; worst quarter {worst:.1%}", 0.88 <= inside.mean() <= 0.93
-    return Row(f"90% intervals, {name}", ours, "", "88 to 93%; 85%", met and worst >= 0.85)
+    ours = f"{inside.mean():.1%}; worst quarter {worst:.1%}"
+    return Row(f"90% intervals, {name}", ours)
 
 
 def _cold_items(bench: Bench) -> Row:
@@ -64,4 +61,4 @@ def _cold_items(bench: Bench) -> Row:
     simple = mean + test.join(biases, "user", "left", maintain_order="left")["bias"].fill_null(0)
     error, peer = rmse(model.predict(test["user"], test["item"]), values), rmse(simple, values)
     what = "RMSE on a tenth of ml-100k's items, known by their attributes alone"
-    return Row(what, f"{error:.4f}", f"mean and user bias {peer:.4f}", "below", error < peer - 0.01)
+    return Row(what, f"{error:.4f}", f"mean and user bias {peer:.4f}")

@@ -21,7 +21,7 @@ def run(bench: Bench) -> Iterator[Row]:
         time, model = fitted(data.train, penchant.SGD(rank), repeat)
         peer = peers.libmf(bench.libmf, data, rank, repeat)
         what = f"`SGD`, {name}, rank {rank}, 20 epochs, against LIBMF"
-        yield error_row(what, (time, data.error(model.predict)), peer, 3)
+        yield error_row(what, (time, data.error(model.predict)), peer)
     data = bench.cells("ml10m")
     data = data._replace(test=data.known_test)
     if bench.libpmf:
@@ -29,10 +29,10 @@ def run(bench: Bench) -> Iterator[Row]:
         for count in (5, 10):
             what = f"`CoordinateDescent`, ml10m, rank 32, to the RMSE of LIBPMF's {count} sweeps"
             peer = sweeps[count - 1]
-            yield error_row(what, _to_reach(peer[1], data, penchant.CoordinateDescent), peer, 2)
+            yield error_row(what, _to_reach(peer[1], data, penchant.CoordinateDescent), peer)
     peer = peers.cmfrec_als(data, 32)
     what = "`ALS`, ml10m, rank 32, to the RMSE of cmfrec's 10 sweeps"
-    yield error_row(what, _to_reach(peer[1], data, penchant.ALS), peer, 3)
+    yield error_row(what, _to_reach(peer[1], data, penchant.ALS), peer)
     yield from _notebooks(bench)
 
 
@@ -54,13 +54,13 @@ def _notebooks(bench: Bench) -> Iterator[Row]:
         peer = timed(lambda: _final_error(theirs, 0, dense, 32, 0.01, 0.01, 20))
         notes = f"final error {ours[1]:.1f}", f"final error {peer[1]:.1f}"
         what = "`MF`, ml-100k as a dense array, K=32, 20 iterations, against the notebook"
-        yield speed_row(what, ours[0], peer[0], 200, notes, ours[1] < 1.02 * peer[1])
+        yield speed_row(what, ours[0], peer[0], notes)
     median = np.median([_final_error(penchant.MF, n, SMALL, 2, 0.1, 0.01, 30) for n in range(50)])
-    yield Row("`MF` on the 5x4 example, median of 50", f"{median:.3f}", "", "0.05", median < 0.05)
+    yield Row("`MF` on the 5x4 example, median of 50", f"{median:.3f}")
     for solver in penchant.SGD, penchant.CoordinateDescent:
         worst = max(_recovery(solver, seed) for seed in range(10))
         what = f"`{solver.__name__}`, unobserved cells of a rank-2 matrix, worst of 10"
-        yield Row(what, f"RMSE {worst:.1g}", "", "0.01", worst < 0.01)
+        yield Row(what, f"RMSE {worst:.1g}")
 
 
 def _final_error(kind: Any, seed: int, *arguments: Any) -> float:

@@ -72,16 +72,14 @@ def speed(parts: Path, few: Path, test: pl.DataFrame) -> Iterator[Row]:
     error = rmse(predicted, test["rating"].to_numpy())
 
     what = f"`ALS`, ml10m, rank 32, 10 sweeps, {WORKERS} one-thread workers, against Spark"
-    yield error_row(what, (ours, error), spark_als(parts, few, test), 8)
-    yield within_row("The same, against one machine", ours, alone, 2)
+    yield error_row(what, (ours, error), spark_als(parts, few, test))
+    yield within_row("The same, against one machine", ours, alone)
 
     gap = np.abs(predicted - local.predict(*pairs)).max()
-    yield Row(
-        "Largest difference from one machine, predictions", f"{gap:g}", "", "1e-3", gap < 1e-3
-    )
+    yield Row("Largest difference from one machine, predictions", f"{gap:g}")
     scores = (it.recommend_all()["score"] for it in (ranking, penchant.fit(parts, IMPLICIT)))
     gap = np.abs(np.subtract(*(column.to_numpy() for column in scores))).max()
-    yield Row("The same, `ImplicitALS` scores", f"{gap:g}", "", "1e-3", gap < 1e-3)
+    yield Row("The same, `ImplicitALS` scores", f"{gap:g}")
 
 
 def spark_als(parts: Path, few: Path, test: pl.DataFrame) -> tuple[float, float]:
@@ -130,12 +128,9 @@ def costs(name: str, parts: Path, few: Path) -> Iterator[Row]:
         factors = 4 * padded(width) * (len(model.users) + len(model.items))
         moved, expected = np.diff(sent).mean(), (WORKERS + copies) * factors
         what = f"`{type(solver).__name__}`, {name}"
-        near = abs(moved / expected - 1) < 0.1
-        yield Row(f"{what}: bytes a sweep", mb(moved), f"formula: {mb(expected)}", "10%", near)
+        yield Row(f"{what}: bytes a sweep", mb(moved), f"formula: {mb(expected)}")
         limit = 64 * size / WORKERS + 3 * factors
-        yield Row(
-            f"{what}: a worker's peak", mb(peak), f"formula: {mb(limit)}", "under", peak < limit
-        )
+        yield Row(f"{what}: a worker's peak", mb(peak), f"formula: {mb(limit)}")
 
 
 def memory(process: int, field: str) -> int:

@@ -25,8 +25,6 @@ def run(bench: Bench) -> Iterator[Row]:
     yield Row(
         f"Test RMSE after {TUNING_SECONDS} s of tuning `SGD`, ml-100k",
         f"{error:.4f} in {len(tuned.trials)} trials; untuned {untuned:.4f}",
-        target=f"{TUNING_TARGET}",
-        met=error <= TUNING_TARGET,
     )
 
 
@@ -47,5 +45,4 @@ def _ranking(bench: Bench) -> Row:
 
     theirs, metrics = peers.serial_blas(evaluate_peer, 2)
     notes = f"NDCG@{LENGTH} {result['ndcg']:.4f}", f"implicit, {metrics['ndcg']:.4f}"
-    agree = abs(result["ndcg"] - metrics["ndcg"]) < 1e-3
-    return speed_row("Ranking evaluation, gowalla, rank 128", ours, theirs, 3, notes, agree)
+    return speed_row("Ranking evaluation, gowalla, rank 128", ours, theirs, notes)

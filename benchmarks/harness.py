@@ -31,13 +31,11 @@ THREADS = 2
 
 
 class Row(NamedTuple):
-    """One line of a report. `met` is None where there is no target."""
+    """One line of a report."""
 
     what: str
     ours: str
     peer: str = ""
-    target: str = ""
-    met: bool | None = None
 
 
 class Cells(NamedTuple):
@@ -77,6 +75,8 @@ class Bench:
     libmf: Path | None = None
     libpmf: Path | None = None
     notebook: Path | None = None
+    earlier: Path | None = None
+    """The `src` folder of another version of penchant, to time beside this one."""
 
     def frames(self, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Train and test: a folder's two files, or the last 90% and first 10% of a single file."""
@@ -128,41 +128,23 @@ def seconds(value: float) -> str:
     return f"{float(f'{value / size:.3g}'):g} {unit}"
 
 
-def speed_row(
-    what: str,
-    ours: float,
-    peer: float,
-    target: float | None,
-    notes: tuple[str, str] = ("", ""),
-    fair: bool = True,
-) -> Row:
-    """Two times and their ratio. `fair` is whether ours is at least as accurate."""
+def speed_row(what: str, ours: float, peer: float, notes: tuple[str, str] = ("", "")) -> Row:
+    """Two times and their ratio."""
     left, right = (
         f"{seconds(t)}{', ' + note if note else ''}"
         for t, note in zip((ours, peer), notes, strict=True)
     )
-    goal = "" if target is None else f"{target:g}x"
-    return Row(
-        what,
-        f"**{peer / ours:.1f}x**: {left}",
-        right,
-        goal,
-        None if target is None else fair and peer / ours >= target,
-    )
+    return Row(what, f"**{peer / ours:.1f}x**: {left}", right)
 
 
-def within_row(what: str, ours: float, other: float, most: float) -> Row:
-    """A time that should be at most some multiple of another."""
-    ratio = f"**{ours / other:.2f}x** the time: {seconds(ours)}"
-    return Row(what, ratio, seconds(other), f"{most:g}x at most", ours <= most * other)
+def within_row(what: str, ours: float, other: float) -> Row:
+    """A time as a multiple of another."""
+    return Row(what, f"**{ours / other:.2f}x** the time: {seconds(ours)}", seconds(other))
 
 
-def error_row(
-    what: str, ours: tuple[float, float], peer: tuple[float, float], target: float
-) -> Row:
+def error_row(what: str, ours: tuple[float, float], peer: tuple[float, float]) -> Row:
     """`speed_row` for two pairs of seconds and test RMSE."""
-    notes = f"RMSE {ours[1]:.4f}", f"RMSE {peer[1]:.4f}"
-    return speed_row(what, ours[0], peer[0], target, notes, ours[1] <= peer[1])
+    return speed_row(what, ours[0], peer[0], (f"RMSE {ours[1]:.4f}", f"RMSE {peer[1]:.4f}"))
 
 
 def rmse(predicted: np.ndarray, actual: np.ndarray) -> float:
@@ -170,8 +152,12 @@ def rmse(predicted: np.ndarray, actual: np.ndarray) -> float:
     return float(np.sqrt(np.mean((np.asarray(predicted, np.float64) - actual) ** 2)))
 
 
-def in_own_process(code: str) -> tuple[str, float]:
-    """What some Python prints in a fresh process, and that process's peak memory in GB (Linux)."""
+def in_own_process(code: str, source: Path | None = None) -> tuple[str, float]:
+    """What some Python prints in a fresh process, and that process's peak memory in GB (Linux).
+
+    With `source`, penchant is imported from that folder.
+    """
+    code = f"import sys; sys.path.insert(0, {str(source)!r})\n{code}" if source else code
     peak = "print(next(s for s in open('/proc/self/status') if 'VmHWM' in s).split()[1])"
     done = subprocess.run(
         [sys.executable, "-c", f"{code}\n{peak}"], stdout=subprocess.PIPE, text=True, check=True

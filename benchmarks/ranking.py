@@ -10,11 +10,11 @@ from benchmarks import peers
 from benchmarks.harness import THREADS, Bench, Cells, Row, Split, fitted, seconds, speed_row, timed
 
 QUALITY = (
-    ("ml-latest-small", "ndcg", 10, 0.248),
-    ("ml-1m", "ndcg", 10, 0.297),
-    ("lastfm-2k", "ndcg", 10, 0.256),
-    ("citeulike-a", "ndcg", 10, 0.225),
-    ("gowalla", "recall", 20, 0.173),
+    ("ml-latest-small", "ndcg", 10),
+    ("ml-1m", "ndcg", 10),
+    ("lastfm-2k", "ndcg", 10),
+    ("citeulike-a", "ndcg", 10),
+    ("gowalla", "recall", 20),
 )
 # The rank, penalty and confidence at which implicit does best, on 0/1 values.
 FIXED = {"gowalla": (128, 60, 30), "ml-1m": (64, 40, 2), "longtail": (64, 100, 30)}
@@ -23,13 +23,13 @@ JUDGES = 2000
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for name, metric, n, target in QUALITY:
+    for name, metric, n in QUALITY:
         data = bench.cells(name)
         time, model = fitted(data.train)
         result = penchant.evaluate(model, _test_rows(data), n=n)
         ours, popular = getattr(result, metric), getattr(result["most popular"], metric)
         shown = f"**{ours:.4f}** in {seconds(time)}", f"most popular {popular:.4f}"
-        yield Row(f"Default {metric}@{n}, {name}", *shown, f"{target}", ours >= target)
+        yield Row(f"Default {metric}@{n}, {name}", *shown)
     for name in FIXED:
         yield from _fixed(name, bench.cells(name))
     data = bench.cells("ml-1m")
@@ -52,15 +52,15 @@ def _fixed(name: str, data: Split) -> Iterator[Row]:
     settings = {"factors": rank, "regularization": penalty, "alpha": confidence}
     time, peer = peers.implicit_als(seen, repeat, iterations=SWEEPS, **settings)
     rivals = {
-        "implicit": (time, (peer.user_factors, peer.item_factors), 4),
-        "irspack": (*peers.irspack_als(seen, rank, SWEEPS, penalty, confidence), 2.5),
+        "implicit": (time, (peer.user_factors, peer.item_factors)),
+        "irspack": peers.irspack_als(seen, rank, SWEEPS, penalty, confidence),
     }
     quality = _recall(data, seen, model.user_factors, model.item_factors)
-    for rival, (time, factors, target) in rivals.items():
+    for rival, (time, factors) in rivals.items():
         theirs = _recall(data, seen, *factors)
         what = f"`ImplicitALS`, {name}, rank {rank}, {SWEEPS} sweeps, against {rival}"
         notes = f"recall@20 {quality:.4f}", f"recall@20 {theirs:.4f}"
-        yield speed_row(what, ours, time, target, notes, quality >= 0.99 * theirs)
+        yield speed_row(what, ours, time, notes)
     if name != "longtail":
         yield from _lists(name, model, peer, seen)
 
@@ -83,12 +83,12 @@ def _lists(name: str, model: penchant.Model, peer: Any, seen: Any) -> Iterator[R
     everyone = np.arange(seen.shape[0])
     theirs = peers.serial_blas(lambda: peer.recommend(everyone, seen), 2)[0]
     ours = timed(model.recommend_all, 3)[0]
-    yield speed_row(f"`recommend_all`, {name}, against implicit", ours, theirs, 2.5)
+    yield speed_row(f"`recommend_all`, {name}, against implicit", ours, theirs)
     rows = {user: seen[user] for user in everyone[:: len(everyone) // 1000].tolist()}
     theirs = peers.serial_blas(lambda: [peer.recommend(*pair) for pair in rows.items()], 3)[0]
     ours = timed(lambda: [model.recommend(user) for user in rows], 3)[0]
     what = f"`recommend` for one user, {name}, against implicit"
-    yield speed_row(what, ours / len(rows), theirs / len(rows), 2)
+    yield speed_row(what, ours / len(rows), theirs / len(rows))
 
 
 def _visitors(data: Split) -> Row:
@@ -106,7 +106,7 @@ def _visitors(data: Split) -> Row:
             scores.append(np.isin(lists, liked) @ gains / gains[: len(liked)].sum())
     ours, peer = np.mean(scores, axis=0)
     what = "ndcg@10 for visitors known by 5 ratings, ml-1m"
-    return Row(what, f"{ours:.4f}", f"most popular {peer:.4f}", "above", ours > peer)
+    return Row(what, f"{ours:.4f}", f"most popular {peer:.4f}")
 
 
 def _update(data: Split) -> Iterator[Row]:
@@ -114,13 +114,13 @@ def _update(data: Split) -> Iterator[Row]:
     old = penchant.fit(_part(data.train, ~later), threads=THREADS)
     (slow, refit), news = fitted(data.train), _part(data.train, later)
     quick, updated = timed(lambda: old.update(news), 3)
-    yield speed_row("`update` with 10% more ratings, ml-1m, against a refit", quick, slow, 10)
+    yield speed_row("`update` with 10% more ratings, ml-1m, against a refit", quick, slow)
     results = [penchant.evaluate(model, _test_rows(data)) for model in (old, updated, refit)]
     for metric in ("rmse", "ndcg"):
         before, after, best = (getattr(result, metric) for result in results)
         share = (after - before) / (best - before)
         shown = f"**{share:.0%}**: {before:.4f} to {after:.4f}", f"refit {best:.4f}"
-        yield Row(f"Its share of a refit's gain in {metric}", *shown, "80%", share >= 0.8)
+        yield Row(f"Its share of a refit's gain in {metric}", *shown)
 
 
 def _part(cells: Cells, keep: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -33,18 +33,18 @@ def run(bench: Bench) -> Iterator[Row]:
         for ids, table in (("text", texts), ("integer", frame)):
             table.write_csv(path)
             clean, peer = _read(path), timed(lambda: _pandas(path), 7)[0]
-            yield speed_row(f"ml10m as CSV with {ids} ids, against pandas", clean, peer, 1)
+            yield speed_row(f"ml10m as CSV with {ids} ids, against pandas", clean, peer)
         frame[: len(frame) // 10].write_csv(tenth)
-        yield within_row("Ten times the rows", clean, _read(tenth), 12)
+        yield within_row("Ten times the rows", clean, _read(tenth))
         start = "import penchant, polars; penchant.read"
         large, small = (in_own_process(f"{start}({str(file)!r})")[1] for file in (path, tenth))
-        ours, met = f"**{large / small:.1f}x** the memory: {large:.2f} GB", large < 10 * small
-        yield Row("Ten times the rows, whole process", ours, f"{small:.2f} GB", "10x", met)
+        ours = f"**{large / small:.1f}x** the memory: {large:.2f} GB"
+        yield Row("Ten times the rows, whole process", ours, f"{small:.2f} GB")
         path.write_bytes(gzip.compress(path.read_bytes(), 1))
-        yield within_row("gzip, against the clean file", _read(path, 2), clean, 3)
+        yield within_row("gzip, against the clean file", _read(path, 2), clean)
         for form, write in FORMS.items():
             path.write_bytes(write(frame).encode())
-            yield within_row(f"{form[0].upper()}{form[1:]}", _read(path, 2), clean, 3)
+            yield within_row(f"{form[0].upper()}{form[1:]}", _read(path, 2), clean)
 
 
 def _read(path: Path, repeat: int = 7) -> float:

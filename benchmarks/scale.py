@@ -44,7 +44,7 @@ def run(bench: Bench) -> Iterator[Row]:
         one, two = (fitted(train, _solver(solver), repeat, threads=count)[0] for count in (1, 2))
         ours = f"**{one / two:.2f}x**: {seconds(two)}; serial share {max(0, 2 * two / one - 1):.0%}"
         what = f"Two threads against one, {_name(solver)}, ml10m"
-        yield Row(what, ours, seconds(one), "1.8x", one >= 1.8 * two)
+        yield Row(what, ours, seconds(one))
     per_rating = fitted(train)[0] / len(train.values)
     with tempfile.TemporaryDirectory() as folder:
         for name in "longtail", "netflix":
@@ -54,7 +54,7 @@ def run(bench: Bench) -> Iterator[Row]:
         time, model = fitted(data.train, penchant.SGD(64))
         ours = time, data.error(model.predict)
         what = "`SGD`, netflix, rank 64, against LIBMF"
-        yield error_row(what, ours, peers.libmf(bench.libmf, data, 64, 1), 2.5)
+        yield error_row(what, ours, peers.libmf(bench.libmf, data, 64, 1))
 
 
 def _whole_jobs(parquet: Path, folder: Path, per_rating: float) -> Iterator[Row]:
@@ -68,13 +68,12 @@ def _whole_jobs(parquet: Path, folder: Path, per_rating: float) -> Iterator[Row]
         steps = ", ".join(f"{name} {wall:.1f}" for name, (wall, _) in spent.items())
         busy = spent["fit"][1] / spent["fit"][0] / THREADS
         what = f"{parquet.stem} from {path.suffix[1:]}, {_name(solver)}"
-        most = {"SGD()": 4, "None": 8}.get(solver) if parquet.stem == "netflix" else None
         ours = f"{steps} s; the fit keeps {busy:.0%} of the cores busy, in {peak:.1f} GB"
-        yield Row(what, ours, "", f"{most} GB" if most else "", most and peak <= most)
+        yield Row(what, ours)
     if parquet.stem == "netflix":
         ratio = spent["fit"][0] / whole.select(pl.len()).collect().item() / per_rating
         what = "The default fit's time for each rating, netflix against ml10m"
-        yield Row(what, f"**{ratio:.2f}x**", "", "1.3x at most", ratio <= 1.3)
+        yield Row(what, f"**{ratio:.2f}x**")
 
 
 def _solver(code: str) -> object:

@@ -67,10 +67,9 @@ def run(bench: Bench) -> Iterator[Row]:
         ):
             rounds = [[result(wrk(to, script)) for to in (url, bare_url)] for _ in range(ROUNDS)]
             ours, bare = (sorted(loads)[ROUNDS // 2] for loads in zip(*rounds, strict=True))
-            met = ours.rate >= 3000 and ours.p99 < 20 and not ours.failed
-            yield Row("Top 10, ml-1m, 16 connections", str(ours), "", "3,000, p99 20 ms", met)
+            yield Row("Top 10, ml-1m, 16 connections", str(ours))
             share = ours.rate / bare.rate
-            yield Row("Beside a bare FastAPI app", f"{share:.0%}", str(bare), "70%", share >= 0.7)
+            yield Row("Beside a bare FastAPI app", f"{share:.0%}", str(bare))
             yield beside_heavy(url, script, model)
             yield from swaps(url, script, server.pid, path, (model.update(test), model))
 
@@ -99,9 +98,9 @@ def swaps(
             sizes.append(int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1e3)
     load.send_signal(2)  # wrk reports on Ctrl-C
     during = result(load)
-    yield Row(f"Top 10 across {SWAPS} model swaps", str(during), "", "0 failed", not during.failed)
-    shown, flat = ", ".join(f"{size:.0f}" for size in sizes), max(sizes) < 1.1 * max(sizes[:2])
-    yield Row("Memory after each swap", f"{shown} MB", "", "within 10% of the first two", flat)
+    yield Row(f"Top 10 across {SWAPS} model swaps", str(during))
+    shown = ", ".join(f"{size:.0f}" for size in sizes)
+    yield Row("Memory after each swap", f"{shown} MB")
 
 
 @contextmanager

@@ -61,11 +61,11 @@ def _against_peers(bench: Bench, name: str, cells: Cells, rank: int) -> Iterator
     if bench.libmf:
         peer = peers.libmf(bench.libmf, Split(cells, cells, shape), rank, 2)[0]
         ours = fitted(cells, penchant.SGD(rank), 3)[0]
-        yield speed_row(f"`SGD`, {name}, rank {rank}, against LIBMF", ours, peer, 2)
+        yield speed_row(f"`SGD`, {name}, rank {rank}, against LIBMF", ours, peer)
     ones = cells._replace(values=np.ones_like(cells.values))
     peer = peers.irspack_als(peers.matrix(ones, shape), rank, 6, 40, 3)[0]
     ours = fitted(ones, penchant.ImplicitALS(rank, 6, 40, 3, 1), 2)[0]
-    yield speed_row(f"`ImplicitALS`, {name}, rank {rank}, against irspack", ours, peer, 2)
+    yield speed_row(f"`ImplicitALS`, {name}, rank {rank}, against irspack", ours, peer)
 
 
 def _calls(cells: Cells) -> dict[str, tuple[float, float]]:

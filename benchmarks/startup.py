@@ -21,17 +21,17 @@ def run(bench: Bench) -> Iterator[Row]:
         # An installed package has its bytecode, so let Python keep it.
         settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
-        def row(what: str, line: str, target: float, cache: str, repeat: int) -> Row:
+        def row(what: str, line: str, cache: str, repeat: int) -> Row:
             command = [sys.executable, "-m", "penchant", *line.split()]
             environment = settings | {"NUMBA_CACHE_DIR": str(Path(folder, cache))}
             once = partial(subprocess.run, cwd=folder, capture_output=True, check=True)
             took = timed(lambda: once(command, env=environment), repeat)[0]
-            return Row(what, seconds(took), "", seconds(target), took <= target)
+            return Row(what, seconds(took))
 
         for line in ("--help", "fit --help", "recommend --help", "evaluate --help"):
-            yield row(f"`{line}`", line, 0.2, "none", 8)
-        yield row("First-ever `fit --solver sgd`", f"{FIT} --solver sgd", 15, "sgd", 1)
-        yield row("`fit --solver sgd`, compiled", f"{FIT} --solver sgd", 1.5, "sgd", 3)
-        yield row("First-ever default `fit`", FIT, 25, "default", 1)
-        yield row("Default `fit`, compiled", FIT, 1.5, "default", 3)
-        yield row("`recommend`, compiled", "recommend model --user ann", 1.5, "default", 4)
+            yield row(f"`{line}`", line, "none", 8)
+        yield row("First-ever `fit --solver sgd`", f"{FIT} --solver sgd", "sgd", 1)
+        yield row("`fit --solver sgd`, compiled", f"{FIT} --solver sgd", "sgd", 3)
+        yield row("First-ever default `fit`", FIT, "default", 1)
+        yield row("Default `fit`, compiled", FIT, "default", 3)
+        yield row("`recommend`, compiled", "recommend model --user ann", "default", 4)

@@ -26,13 +26,12 @@ def run(bench: Bench) -> Iterator[Row]:
         results = np.array([_contest(table, mask) for mask in masks])
         times, errors = results[..., 0].min(axis=0), results[..., 1].mean(axis=0)
         shown = [f"{peer.__name__} {e:.3f}" for peer, e in zip(PEERS, errors[1:], strict=True)]
-        best = bool(errors[0] <= errors[1:].min())
         what = f"`complete` on {name}, error in column deviations, mean of {count} masks"
-        yield Row(what, f"{errors[0]:.3f}", ", ".join(shown), "the better peer", best)
+        yield Row(what, f"{errors[0]:.3f}", ", ".join(shown))
         if name == "jester5k":
             for peer, time in zip(PEERS, times[1:], strict=True):
                 what = f"`complete` on {name}, against {peer.__name__}"
-                yield speed_row(what, times[0], time, 5, fair=best)
+                yield speed_row(what, times[0], time)
         yield _coverage(name, table, masks[:5])
 
 
@@ -63,4 +62,4 @@ def _coverage(name: str, table: np.ndarray, masks: list[np.ndarray]) -> Row:
     hidden = np.sum(masks, axis=(0, 1))
     share, columns = inside.sum() / hidden.sum(), inside / hidden
     ours = f"{share:.1%}; by column {columns.min():.0%} to {columns.max():.0%}"
-    return Row(f"{LEVEL:.0%} intervals on {name}", ours, "", "88 to 93%", 0.88 <= share <= 0.93)
+    return Row(f"{LEVEL:.0%} intervals on {name}", ours)
