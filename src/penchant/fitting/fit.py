@@ -19,6 +19,7 @@ from penchant.fitting.progress import progress_bar
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
 from penchant.limits import whole
+from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
@@ -56,9 +57,9 @@ def fit(
         start: An earlier model, or `(user_factors, item_factors)` with a row for each sorted id.
         bounds: `(low, high)` to clip predictions to; None is an open end. By default the lowest
             or highest value is a bound if it occurs more than once.
-        user_attributes: A table with a row for each user: numbers, categories and |-separated
-            tags. Users with no ratings get a real prediction, and `Bayesian` improves thin rows.
-        item_attributes: The same for items. A title column is kept in the model.
+        user_attributes: A table of users with numbers, dates, categories, tags and text.
+            Users with no ratings get a real prediction, and `Bayesian` improves thin rows.
+        item_attributes: The same for items. A title, name or description column gives titles.
         client: A Dask client or a scheduler's address, whose workers read and hold the data: a
             Parquet folder or glob, a Dask dataframe or a `cluster.Source`. `ALS` stands in for
             `Bayesian` there.
@@ -72,7 +73,7 @@ def fit(
     if threads is not None:
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
-        tables = side_features.read_tables(user_attributes, item_attributes)
+        tables = read_tables(user_attributes, item_attributes)
         with _training_data(data, solver, tables, client, histories) as held:
             for_ratings = Bayesian() if client is None else ALS()
             solvers = (solver,) if solver else default_solvers(held.kind, for_ratings)
@@ -80,7 +81,7 @@ def fit(
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
             state = replace(state, history=held.history() if histories else None)
-        return Model(side_features.with_unrated(state, held.everyone, tables))
+        return Model(with_attributes(state, tables, held.everyone))
 
 
 class _TrainingData(NamedTuple):
@@ -94,7 +95,7 @@ class _TrainingData(NamedTuple):
 
 @contextmanager
 def _training_data(
-    data: Any, solver: Solver | None, tables: side_features.Tables, client: Any, histories: bool
+    data: Any, solver: Solver | None, tables: Tables, client: Any, histories: bool
 ) -> Iterator[_TrainingData]:
     """Read the data into this process, or onto a cluster's workers."""
     if client is not None:

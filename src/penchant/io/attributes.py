@@ -1,68 +1,58 @@
-"""Tables that describe users or items, encoded as dense side features."""
+"""Reading the tables that describe users or items."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from penchant import limits
-from penchant.data.ratings import Report, counted
+from penchant.data.features import FeatureColumn, FeatureTable, NumberColumn, TagColumn, match_key
+from penchant.data.report import Report, counted
 from penchant.data.titles import YEAR
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io import times
+from penchant.io import tags, times
 from penchant.io.columns import ColumnOptions
 from penchant.io.dialect import Hints
 from penchant.io.id_lists import Side, id_column
-from penchant.io.names import best_named, is_unnamed, names_an_id, simplified
+from penchant.io.names import best_named, is_unnamed, names_an_id, role_of, simplified
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Column, FileOptions
 from penchant.io.sources import open_table
 from penchant.io.table import LINE_NUMBER, Table, quoted
-from penchant.kernels.arrays import Doubles, Floats, Indices
+from penchant.kernels.arrays import Indices, Offsets
 from penchant.limits import check_choice
 
-MAX_FEATURES = 128
-_POSTCODES = ("zip", "zipcode", "postcode", "postalcode", "plz")
+_CODE_NAMES = ("zip", "zipcode", "postcode", "postalcode", "plz", "category", "brand")
 
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """The side features and titles of some users or items, in the order of `ids`."""
+    """The features and titles of some users or items, in the order of `ids`."""
 
     ids: Vocabulary
-    features: Floats
-    """A row for each id. Every column has mean 0, so a row of zeros stands for an unknown id."""
-    names: tuple[str, ...]
-    """Of the features, such as "age" or "genres=Comedy"."""
+    features: FeatureTable
     titles: NDArray[np.object_] | None
     """A string or None for each id, if the table has a title column."""
     report: Report
 
 
-@dataclass(frozen=True, eq=False)
-class _Feature:
-    name: str
-    column: int
-    support: int
-    """The number of rows with a value; for a 0/1 feature, the size of the smaller class."""
-    values: Doubles | None = None
-    rows: pl.Series | None = None
-    """Where a 0/1 feature is 1."""
-
-
 def read_attributes(
     data: Any,
     side: Side,
+    like: FeatureTable | None = None,
     *,
     column: Column | None = None,
     blank: Blank = None,
     **options: Unpack[FileOptions],
 ) -> Attributes:
-    """Read a table of ids with numbers, dates, categories and |-separated tags."""
+    """Read a table of ids with numbers, dates, categories, tags and text.
+
+    An id may have several rows that differ in their tags. A column that `like` also has is read
+    as the same kind, which a few new rows alone might not show.
+    """
     check_choice("side", side, ["user", "item"])
     if isinstance(data, Attributes):
         return data
@@ -71,137 +61,154 @@ def read_attributes(
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
         ids, indices = table.encode(rows, key)
-        rows = _one_row_each(table, rows, key, ids, indices)
-        title = next((at for at in best_named(table.names, "title") if at != key), None)
-        if (
-            title is None
-            and table.header is None
-            and len(table.names) > 1
-            and _is_unique_text(rows["1"])
-        ):
-            title = 1
-        numbers = Numbers(table, blank)
-        others = [at for at in range(len(table.names)) if at not in (key, title)]
+        reader = _Reader(table, rows, ids, indices, Numbers(table, blank), like or FeatureTable(0))
+        others = [at for at in range(len(table.names)) if at != key]
         others = [at for at in others if at or not (table.header and is_unnamed(table.names[0]))]
-        found = [feature for at in others for feature in _features(table, rows, at, numbers)]
-        named = key if title is None else title
-        years = _text(rows[str(named)]).str.extract(YEAR).cast(pl.Float64).to_numpy()
-        found += (
-            _numeric("year in the title", named, years) if np.isfinite(years).mean() > 0.5 else []
-        )
-        titles = (
-            None
-            if title is None
-            else _text(rows[str(title)]).replace("", None).to_numpy().astype(object)
-        )
-    kept = sorted(found, key=lambda feature: -feature.support)[:MAX_FEATURES]
-    lines = [f"{counted(len(kept), 'feature')} of {counted(len(ids), side)}", *table.notes]
+        title = reader.title_column(others)
+        titles = None if title is None else reader.one_each(title, reader.text(title))
+        columns = [it for at in others if at != title and (it := reader.column(at))]
+        if side == "item":
+            columns += reader.title_features(key if title is None else title, titles)
+    kinds = ", ".join(f"{quoted(it.name)} ({_described(it)})" for it in columns[:12])
+    lines = [f"{counted(len(columns), 'attribute')} of {counted(len(ids), side)}", *table.notes]
     lines.append(table.columns_used({side: key, "title": title}))
-    if unused := sorted(set(others) - {feature.column for feature in kept}):
-        shown = ", ".join(map(table.label, unused[:8])) + ", ..." * (len(unused) > 8)
-        lines.append(f"Left out, as constant, too varied or too rare: {shown}.")
-    names = tuple(feature.name for feature in kept)
-    return Attributes(ids, _matrix(kept, len(ids)), names, titles, Report(lines))
-
-
-def _one_row_each(
-    table: Table, rows: pl.DataFrame, key: int, ids: Vocabulary, indices: Indices
-) -> pl.DataFrame:
-    """The rows in the order of their ids, without exact repeats."""
-    firsts = np.unique(indices, return_index=True)[1]
-    if len(firsts) < len(rows):
-        index = ["0"] * bool(table.header and is_unnamed(table.names[0]))
-        for cells in rows.drop({LINE_NUMBER, str(key), *index}):
-            if (differs := cells.ne_missing(cells.gather(firsts[indices]))).any():
-                row = differs.arg_true()[0]
-                line, earlier = rows[LINE_NUMBER][row], rows[LINE_NUMBER][int(firsts[indices[row]])]
-                raise InputError(
-                    f"{table.place(line, int(cells.name))}: the id {quoted(ids.ids[indices[row]])} "
-                    f"has other attributes in {table.unit} {earlier}. Keep one row for each id, "
-                    "with any tags joined by '|'."
-                )
-    return rows[firsts]
-
-
-def _features(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> list[_Feature]:
-    cells, name = rows[str(column)], table.names[column] or f"column {column + 1}"
-    if times.is_dates(cells.drop_nulls()):
-        try:
-            dates = times.read_dates(cells, name, None)
-        except InputError:  # the order of day and month is ambiguous, so use only the year
-            dates = pl.from_epoch(times.read_dates(cells, name, True), "us").dt.year()
-        return _numeric(name, column, dates.cast(pl.Float64).to_numpy())
-    found, words = numbers.count(cells)
-    is_code = bool(table.names[column]) and (names_an_id(name) or simplified(name) in _POSTCODES)
-    if found > 4 * words and not is_code:
-        return _numeric(name, column, numbers.read(rows, column).astype(np.float64))
-    return list(_one_hot(name, column, _text(cells), numbers.blank_words))
-
-
-def _numeric(name: str, column: int, values: Doubles) -> list[_Feature]:
-    """A standardized number with its outliers squashed by asinh, and an indicator of blanks."""
-    known = np.isfinite(values)
-    given, features = values[known], []
-    if len(given) and given.min() < given.max():
-        given = given / np.abs(given).max()
-        scaled, support = np.zeros(len(values)), len(given)
-        highest = given == given.max()
-        if np.all(highest | (given == given.min())):
-            scaled[known], support = highest - highest.mean(), min(highest.sum(), (~highest).sum())
-        else:
-            deviations = given - np.median(given)
-            spread = max(3 * float(np.median(np.abs(deviations[deviations != 0]))), 1e-100)
-            squashed = np.clip(np.arcsinh(deviations / spread), -3, 3)
-            scaled[known] = (squashed - squashed.mean()) / squashed.std()
-        features.append(_Feature(name, column, int(support), scaled))
-    blanks = pl.Series(np.flatnonzero(~known))
-    return features + _indicator(f"{name} is blank", column, blanks, len(values))
-
-
-def _one_hot(name: str, column: int, cells: pl.Series, blanks: list[str]) -> Iterator[_Feature]:
-    """A 0/1 feature for each common category or tag."""
-    tags = (
-        cells.str.split("|")
-        .to_frame("tag")
-        .with_row_index("row")
-        .explode("tag", empty_as_null=True)
+    lines += [f"Attributes: {kinds}{', ...' * (len(columns) > 12)}."] * bool(columns)
+    return Attributes(
+        ids,
+        FeatureTable(len(ids), tuple(columns)),
+        None if titles is None else titles.to_numpy().astype(object),
+        Report(lines + reader.notes),
     )
-    tags = tags.with_columns(pl.col("tag").str.strip_chars().str.normalize().str.to_lowercase())
-    groups = tags.filter(~pl.col("tag").is_in(blanks)).group_by("tag").agg(pl.col("row").unique())
-    common = groups.sort(-pl.col("row").list.len().cast(pl.Int64), "tag").head(MAX_FEATURES)
-    if len(groups) == 2 and common["row"].list.len().sum() == len(tags) == len(cells):
-        common = common.head(1)  # the second category is the complement of the first
-    for tag, rows in zip(common["tag"], common["row"], strict=True):
-        yield from _indicator(f"{name}={tag}", column, rows, len(cells))
 
 
-def _indicator(name: str, column: int, rows: pl.Series, length: int) -> list[_Feature]:
-    """A 0/1 feature, or none if too few rows have it or lack it to estimate its effect."""
-    support = min(len(rows), length - len(rows))
-    enough = max(min(5, max(2, length // 20)), length // 2000)
-    return [_Feature(name, column, support, rows=rows)] * (support >= enough)
+def _described(column: FeatureColumn) -> str:
+    if isinstance(column, NumberColumn):
+        return f"{column.kind}s"
+    return counted(len(column.labels), "tag" if column.kind == "tags" else "word")
 
 
-def _matrix(features: list[_Feature], length: int) -> Floats:
-    limits.check_memory("The table of features", 4 * length * len(features), "Use fewer columns.")
-    matrix = np.zeros((length, len(features)), np.float32)
-    for at, feature in enumerate(features):
-        if feature.rows is None:
-            matrix[:, at] = feature.values
+@dataclass
+class _Reader:
+    """Turns the columns of one table into feature columns with a row for each id."""
+
+    table: Table
+    rows: pl.DataFrame
+    ids: Vocabulary
+    indices: Indices
+    """The id of each row."""
+    numbers: Numbers
+    like: FeatureTable
+    notes: list[str] = field(default_factory=list)
+
+    def name(self, at: int) -> str:
+        """A column's name, or its number if the name is missing or an earlier column's."""
+        name = self.table.names[at]
+        is_taken = match_key(name) in map(match_key, self.table.names[:at])
+        return name if name and not is_taken else f"column {at + 1}"
+
+    def text(self, at: int) -> pl.Series:
+        """A column's cells as text, with null for a blank."""
+        text = tags.as_text(self.rows[str(at)])
+        return text.set(text.str.to_lowercase().is_in(self.numbers.blank_words), None)
+
+    def title_column(self, others: list[int]) -> int | None:
+        """The column named for titles, or a description, or with no header the first like one."""
+        names = self.table.names
+        found = [at for at in best_named(names, "title") if at in others]
+        found += [at for at in others if simplified(names[at]) == "description"]
+        if self.table.header is None:
+            found += [at for at in others if _is_unique_text(self.text(at))]
+        taken = {match_key(it.name) for it in self.like.columns if it.kind != "title"}
+        return next((at for at in found if match_key(self.name(at)) not in taken), None)
+
+    def title_features(self, at: int, titles: pl.Series | None) -> Iterator[FeatureColumn]:
+        """The year in the titles, and their words. Ids that are titles count as such."""
+        text = self.one_each(at, self.text(at)) if titles is None else titles
+        years = text.str.extract(YEAR).cast(pl.Float64).to_numpy()
+        if np.isfinite(years).mean() > 0.5 and "year" not in map(match_key, self.table.names):
+            yield NumberColumn("year", "number", years)
+        if titles is not None or role_of(self.table.names[at]) == "title":
+            yield tags.word_column(self.like.title_name or self.name(at), "title", text)
+
+    def column(self, at: int) -> FeatureColumn | None:
+        """One column, as the kind that its name and cells show."""
+        cells, name = self.rows[str(at)], self.name(at)
+        if getattr(cells.dtype, "inner", pl.String).is_float():
+            self.notes.append(f"Left out {self.table.label(at)}, which holds lists of decimals.")
+            return None
+        known, text = self.like.column(name), self.text(at)
+        kind = known.kind if known and _has_values(known) else self._kind(at, text)
+        if kind == "date":
+            return NumberColumn(name, "date", self.one_each(at, self._dates(at, text)).to_numpy())
+        if kind == "number":
+            values = pl.Series(self.numbers.read(self.rows, at), nan_to_null=True)
+            if values.dtype == pl.Float32:  # so that a price of 9.99 still equals 9.99
+                values = values.cast(pl.String).cast(pl.Float64)
+            return NumberColumn(name, "number", self.one_each(at, values).to_numpy())
+        if kind in ("text", "title"):
+            return tags.word_column(name, "text", self.one_each(at, text))
+        if isinstance(known, TagColumn) and known.separator != "|":
+            separator = known.separator
         else:
-            matrix[feature.rows.to_numpy(), at] = 1
-    matrix -= matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
-    return matrix
+            separator = tags.separator_of(name, text)
+        return tags.tag_column(name, text, self.indices, len(self.ids), separator)
+
+    def _kind(self, at: int, text: pl.Series) -> str:
+        cells, name = self.rows[str(at)], self.table.names[at]
+        if times.is_dates(text.drop_nulls()):
+            return "date"
+        is_code = bool(name) and (names_an_id(name) or simplified(name) in _CODE_NAMES)
+        if not (is_code or tags.names_tags(name) or cells.dtype == pl.Boolean):
+            is_number = ~np.isnan(self.numbers.coerce(cells))
+            found, words = self.numbers.count(cells)
+            if found and not words and not text.str.contains(r"^0[0-9]+$").any():
+                return "number"
+            if found > words > 0:
+                row = int(np.argmax(~is_number & text.is_not_null().to_numpy()))
+                self.notes.append(
+                    f"Read {self.table.label(at)} as categories, because "
+                    f"{quoted(text[row])} in {self.table.unit} {self.rows[LINE_NUMBER][row]} is "
+                    "not a number. If it stands for no value, name it with blank= (--blank)."
+                )
+        return "text" if tags.is_prose(name, text) else "tags"
+
+    def _dates(self, at: int, text: pl.Series) -> pl.Series:
+        cells = self.rows[str(at)]
+        cells = cells if cells.dtype.is_temporal() else text
+        try:
+            dates = times.read_dates(cells, self.name(at), None)
+        except InputError:
+            self.notes.append(
+                f"Kept only the years of {self.table.label(at)}, whose dates could have the day "
+                "or the month first. Write them as 2025-12-31 to keep more."
+            )
+            either = pl.from_epoch(times.read_dates(cells, self.name(at), True), "us")
+            dates = either.dt.truncate("1y").dt.epoch("us")
+        return dates.cast(pl.Float64)
+
+    def one_each(self, at: int, cells: pl.Series) -> pl.Series:
+        """One cell for each id. The rows of an id must agree, apart from their blanks."""
+        given = np.flatnonzero(cells.is_not_null().to_numpy())
+        firsts: Offsets = np.unique(self.indices, return_index=True)[1]
+        firsts[self.indices[given[::-1]]] = given[::-1]
+        differs = (cells != cells.gather(firsts[self.indices])).fill_null(False)
+        if differs.any():
+            row, lines = differs.arg_true()[0], self.rows[LINE_NUMBER]
+            raise InputError(
+                f"{self.table.place(lines[row], at)}: the id "
+                f"{quoted(self.ids.ids[self.indices[row]])} has another value in "
+                f"{self.table.unit} {lines[int(firsts[self.indices[row]])]}. The rows of one id "
+                "may differ only in their tags: keep one value, or leave the column out."
+            )
+        return cells.gather(firsts)
 
 
-def _text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.base_type() in (pl.List, pl.Array):
-        cells = cells.cast(pl.List(pl.String)).list.join("|")
-    elif cells.dtype.base_type() in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
-        cells = pl.Series([None if cell is None else str(cell) for cell in cells])
-    return cells.cast(pl.String).str.strip_chars()
+def _has_values(column: FeatureColumn) -> bool:
+    if isinstance(column, NumberColumn):
+        return bool(np.isfinite(column.values).any())
+    return len(column.labels) > 0
 
 
-def _is_unique_text(cells: pl.Series) -> bool:
-    text = _text(cells)
-    return text.n_unique() > 0.8 * len(text) and 2 * text.str.contains(r"\p{L}").sum() > len(text)
+def _is_unique_text(text: pl.Series) -> bool:
+    has_letters = 2 * text.str.contains(r"\p{L}").sum() > len(text)
+    return has_letters and text.n_unique() > 0.8 * len(text) and not times.is_dates(text)

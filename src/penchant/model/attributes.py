@@ -21,6 +21,7 @@ class ModelAttributes:
 
     `offset + user_bias[u] + item_bias[i] + user_factors[u] @ item_factors[i]`, clipped to
     `bounds`, is the prediction. A model that only ranks shows its ranking factors and zero biases.
+    Lists and neighbours come from other vectors, which `embeddings` gives.
     """
 
     _state: ModelState

@@ -33,4 +33,5 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
         arrays = arrays | {"items.popularity.counts": arrays["items.counts"]}
     history: dict[str, Any] = {"valued": True, "time_kind": None, "type_names": []}
     added = {"kind": kind, "liked_value": liked_value, "scorers": scorers, "history": history}
+    added["similarity"] = {"factors": [[1, 10]], "content": 0}
     return description | added, arrays

@@ -1,8 +1,8 @@
 """The fitted model as users call it: raw ids in, raw ids out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,11 +16,15 @@ from penchant.kernels.arrays import Indices
 from penchant.limits import real, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
+from penchant.model.cold_start import read_tables, with_attributes
+from penchant.model.embeddings import list_vectors, vector_frame
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predictor import Predictor
-from penchant.model.requests import check_values, excluded_items, pairs_of, visitor_log
+from penchant.model.requests import check_values, pairs_of, visitor_log
+from penchant.model.rules import Rules
+from penchant.model.scores import list_scores
 from penchant.model.similarity import Similarity
 from penchant.scorers.base import Queries
 from penchant.solvers.problem import ITEMS, USERS
@@ -92,6 +96,10 @@ class Model(ModelAttributes):
         repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        boost: Mapping[Any, float] | None = None,
+        cap: Mapping[str, int] | None = None,
+        diversity: float | None = None,
         unknown: Unknown = "warn",
     ) -> list[ScoredItem]:
         """The `n` best items that the user has not seen, best first; fewer if fewer are left.
@@ -99,10 +107,16 @@ class Model(ModelAttributes):
         They come from `only`, if given, and never from `exclude`. Scores order one list, and are
         not ratings. `repeats=True` lets the user's own items compete, and "only" lists just those.
         With neither a user nor a history, it lists what is popular and well liked.
+
+        `where={"genres": "Comedy"}` keeps the items with a value of an attribute, with any in a
+        list, or within `(low, high)`. `boost={item: 2}` multiplies an item's odds.
+        `cap={"brand": 2}` allows so many items for each value of an attribute. `diversity`, from
+        0 to 1, trades score for variety.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         lookup = Lookup(state.vocabularies, unknown)
-        excluded = excluded_items(state, only, exclude, lookup)
+        excluded = self._rules.excluded(lookup, only, exclude, where)
+        lists = self._rules.lists(lookup, boost, cap, diversity)
         known = -1 if user is None or history is not None else lookup.one(USERS, user)
         if known >= 0:
             query = self._lists.users(np.array([known], np.int32))
@@ -111,7 +125,7 @@ class Model(ModelAttributes):
         else:
             query = Queries.visitors(visitor_log(state, user, history, lookup))
         lookup.report(_LISTED)
-        found = self._lists.top(query, n, excluded, checked_repeats(repeats))
+        found = lists.top(query, n, excluded, checked_repeats(repeats))
         return self._scored(ScoredItem, ITEMS, *single(found))
 
     def recommend_all(
@@ -122,6 +136,10 @@ class Model(ModelAttributes):
         repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        boost: Mapping[Any, float] | None = None,
+        cap: Mapping[str, int] | None = None,
+        diversity: float | None = None,
         unknown: Unknown = "warn",
     ) -> "pl.DataFrame":
         """The lists of all users, or of `users`, as a frame of user, position, item and score."""
@@ -130,10 +148,10 @@ class Model(ModelAttributes):
         asked = len(self.users) if users is None else len(users) if hasattr(users, "__len__") else 1
         size = 40 * asked * min(whole("n", n, 1, limits.LIST_LENGTH), len(self.items))
         limits.check_memory("This frame", size, "Lower n, or use recommend_batches.")
+        filters: Any = {"repeats": repeats, "only": only, "exclude": exclude, "where": where}
+        rules: Any = {"boost": boost, "cap": cap, "diversity": diversity}
         return pl.concat(
-            self.recommend_batches(
-                n, users=users, repeats=repeats, only=only, exclude=exclude, unknown=unknown
-            )
+            self.recommend_batches(n, users=users, unknown=unknown, **filters, **rules)
         )
 
     def recommend_batches(
@@ -144,22 +162,67 @@ class Model(ModelAttributes):
         repeats: Repeats = False,
         only: Any = None,
         exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        boost: Mapping[Any, float] | None = None,
+        cap: Mapping[str, int] | None = None,
+        diversity: float | None = None,
         unknown: Unknown = "warn",
     ) -> Iterator["pl.DataFrame"]:
         """`recommend_all` in frames of bounded size, for results too large to hold at once."""
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         lookup = Lookup(state.vocabularies, unknown)
-        excluded = excluded_items(state, only, exclude, lookup)
+        excluded = self._rules.excluded(lookup, only, exclude, where)
+        lists = self._rules.lists(lookup, boost, cap, diversity)
         if users is not None and not hasattr(users, "__array__"):
             users = [users] if is_one_id(users) else list(users)
         rows = np.arange(len(self.users), dtype="i") if users is None else lookup.many(USERS, users)
         lookup.report(_LISTED)
-        batches = self._lists.for_users(rows, n, excluded, checked_repeats(repeats))
+        batches = lists.for_users(rows, n, excluded, checked_repeats(repeats))
         return list_frames(state, batches, rows, users)
 
-    def similar_items(self, item: Any, n: int = 10) -> list[ScoredItem]:
-        """The items most like this one. The score is a cosine, lowered for a barely rated item."""
-        return self._similar(ScoredItem, ITEMS, item, n)
+    def score(
+        self, users: Any, items: Any, *, history: Any = None, unknown: Unknown = "warn"
+    ) -> Any:
+        """The score that lists give each pair, whether seen or not, shaped as `predict`."""
+        lookup = Lookup(self._state.vocabularies, unknown)
+        scores = list_scores(self._state, self._lists, users, items, history, lookup)
+        lookup.report("An unknown user is a new visitor, and an unknown item like the rarest ones.")
+        return scores.item() if is_one_id(users) and is_one_id(items) else scores
+
+    def embeddings(
+        self, side: Literal["items", "users"], use: Literal["similar", "recommend"] = "similar"
+    ) -> "pl.DataFrame":
+        """A frame of each item's or user's id and `vector`, for a vector index or another model.
+
+        Dot products within a side rank as `similar_items` and `similar_users` do. With
+        `use="recommend"`, a user's vector by an item's is the factors' part of the list score.
+        """
+        limits.check_choice("side", side or "", ["items", "users"])
+        limits.check_choice("use", use or "", ["similar", "recommend"])
+        at = ITEMS if side == "items" else USERS
+        if use == "recommend":
+            return vector_frame(self._state, at, list_vectors(self._state, at))
+        similarity = self._item_similarity if at == ITEMS else self._user_similarity
+        return vector_frame(self._state, at, similarity.vectors())
+
+    def similar_items(
+        self,
+        item: Any,
+        n: int = 10,
+        *,
+        only: Any = None,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        unknown: Unknown = "warn",
+    ) -> list[ScoredItem]:
+        """The items most like this one by factors and attributes, filtered as in `recommend`.
+
+        The score is a cosine, lowered for a barely rated item. `unknown` applies to the filters.
+        """
+        lookup = Lookup(self._state.vocabularies, unknown)
+        excluded = self._rules.excluded(lookup, only, exclude, where)
+        lookup.report("An unknown item is ignored.")
+        return self._similar(ScoredItem, ITEMS, item, n, excluded)
 
     def similar_users(self, user: Any, n: int = 10) -> list[ScoredUser]:
         """The users most like this one, scored as in `similar_items`."""
@@ -187,14 +250,24 @@ class Model(ModelAttributes):
         return self._scored(ScoredItem, ITEMS, found[:n], shares[:n])
 
     def update(
-        self, data: Any = None, *, remove_users: Any = None, remove_items: Any = None
+        self,
+        data: Any = None,
+        *,
+        user_attributes: Any = None,
+        item_attributes: Any = None,
+        remove_users: Any = None,
+        remove_items: Any = None,
     ) -> Self:
         """A new model that also knows these new rows, and knows nothing of the removed ids.
 
         `data` may bring new users, new items and changed ratings. Counts add to the old ones, and
-        the batch of counts that was last added is refused. Removal comes after the new rows.
+        the batch of counts that was last added is refused. The attributes are new or changed rows;
+        columns that they lack keep their values. Removal comes last.
         """
-        if data is None and remove_users is None and remove_items is None:
+        if all(
+            it is None
+            for it in (data, user_attributes, item_attributes, remove_users, remove_items)
+        ):
             raise SettingError("There is nothing to update: give new rows, or ids to remove.")
         state = self._state
         with threads.using(None):
@@ -202,6 +275,7 @@ class Model(ModelAttributes):
                 batch = read(data, kind=self.kind)
                 check_values(state, batch.pairs.data)
                 state = update.with_batch(state, batch)
+            state = with_attributes(state, read_tables(user_attributes, item_attributes, state))
             if remove_users is not None or remove_items is not None:
                 lookup = Lookup(state.vocabularies, "warn")
                 users = lookup.many(USERS, () if remove_users is None else remove_users)
@@ -223,6 +297,10 @@ class Model(ModelAttributes):
         return Lists(self._state)
 
     @cached_property
+    def _rules(self) -> Rules:
+        return Rules(self._state, self._lists, self._item_similarity)
+
+    @cached_property
     def _item_similarity(self) -> Similarity:
         return Similarity(self._state, ITEMS)
 
@@ -230,12 +308,12 @@ class Model(ModelAttributes):
     def _user_similarity(self) -> Similarity:
         return Similarity(self._state, USERS)
 
-    def _similar(self, entry: Any, side: int, id: Any, n: int) -> list[Any]:
+    def _similar(self, entry: Any, side: int, id: Any, n: int, excluded: Any = None) -> list[Any]:
         lookup = Lookup(self._state.vocabularies, "error")
         row, n = lookup.one(side, id), whole("n", n, 1, limits.LIST_LENGTH)
         lookup.report("")
         similarity = self._item_similarity if side == ITEMS else self._user_similarity
-        return self._scored(entry, side, *similarity.nearest(row, n))
+        return self._scored(entry, side, *similarity.nearest(row, n, excluded))
 
     def _scored(self, entry: Any, side: int, found: Indices, scores: np.ndarray) -> list[Any]:
         pairs = zip(self._state.vocabularies[side].labels(found), scores.tolist(), strict=True)

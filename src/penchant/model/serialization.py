@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import Events, Kind
+from penchant.data.features import FeatureTable
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.sparse import CSR
 from penchant.limits import check_choice, real, whole
 from penchant.model.migration import from_format_1
 from penchant.model.ranker import Ranker
-from penchant.model.state import ModelState
+from penchant.model.state import ModelState, SimilarityWeights
 from penchant.scorers.registry import SCORERS, Weight
 from penchant.scorers.saved import FLOAT32_MAX, LARGEST, SIDES, Arrays, Saved, require
 from penchant.solvers.registry import SOLVERS
@@ -33,6 +34,7 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
         "liked_value": state.liked_value,
         "settings": [[type(solver).__name__, asdict(solver)] for solver in state.settings],
         "last_batch": state.last_batch,
+        "similarity": state.similarity._asdict(),
         "scorers": [],
     }
     arrays: Arrays = {"curve": np.array(state.curve, np.float64).reshape(-1, 3)}
@@ -49,6 +51,9 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
         columns = {"items": log.cells.indices, "values": log.cells.data} | log.columns()
         columns |= {} if log.superseded is None else {"counts": log.cells.counts}
         arrays |= {f"history.{name}": column for name, column in columns.items()}
+    for name, table in zip(SIDES, state.features, strict=True):
+        if table is not None:
+            arrays |= {f"{name}.features.{key}": it for key, it in table.to_arrays().items()}
     if state.titles is not None:
         arrays["titles"] = np.frombuffer(json.dumps(state.titles.tolist()).encode(), np.uint8)
     return description, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -85,13 +90,32 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
         settings=tuple(SOLVERS[name](**chosen) for name, chosen in description["settings"]),
         curve=tuple(Epoch(t, *(None if math.isnan(e) else e for e in rest)) for t, *rest in curve),
         titles=_titles(saved) if "titles" in arrays else None,
+        features=(_features(saved, 0), _features(saved, 1)),
+        similarity=_similarity(description["similarity"]),
         last_batch=str(description["last_batch"]),
     )
 
 
+def _under(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def _features(saved: Saved, side: int) -> FeatureTable | None:
+    own = _under(saved.arrays, f"{SIDES[side]}.features.")
+    return FeatureTable.from_arrays(own, saved.shape[side]) if own else None
+
+
+def _similarity(described: dict[str, Any]) -> SimilarityWeights:
+    factors = tuple(
+        (real("a share", share, 1e-9, 1), real("a count", count, 1e-9, LARGEST))
+        for share, count in described["factors"]
+    )
+    require(bool(factors), "its similarity has no factors")
+    return SimilarityWeights(factors, real("a share", described["content"], 0, 1))
+
+
 def _vocabulary(arrays: Arrays, prefix: str) -> Vocabulary:
-    own = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-    vocabulary = Vocabulary.from_arrays(own)
+    vocabulary = Vocabulary.from_arrays(_under(arrays, prefix))
     require(len(vocabulary) > 0, "it has no ids")
     return vocabulary
 

@@ -1,12 +1,13 @@
 """Everything that a model holds, by dense index."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import Events, Kind
+from penchant.data.features import FeatureTable
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.kernels.arrays import Offsets
@@ -15,6 +16,18 @@ from penchant.scorers.changes import Renumbering
 from penchant.solvers.factors import RatingFactors
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch
+
+
+class SimilarityWeights(NamedTuple):
+    """What each kind of factors, and the attributes, count for in a similarity."""
+
+    factors: tuple[tuple[float, float], ...] = ((0.3, 10), (0.7, 2))
+    """For each of `Ranker.factors`: its share, and the count at which a row keeps half of that.
+
+    Implicit factors alone put hits beside hits, and need many events to tell a likeness from
+    chance. Rating factors know more of taste, and their prior already holds thin rows back.
+    """
+    content: float = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +49,9 @@ class ModelState:
     curve: tuple[Epoch, ...]
     titles: NDArray[np.object_] | None = None
     """The title of each item, or None for one without."""
+    features: tuple[FeatureTable | None, FeatureTable | None] = None, None
+    """The attributes of the users and of the items, with a row for each id."""
+    similarity: SimilarityWeights = field(default_factory=SimilarityWeights)
     last_batch: str = ""
     """The digest of the last counts that were added."""
 
@@ -71,8 +87,13 @@ class ModelState:
         else:
             history = history.renumbered(users.indices, items.indices, (users.size, items.size))
             user_counts, item_counts = history.pairs.counts, history.pairs.column_counts()
+        user_features, item_features = (
+            table and table.take(side.sources())
+            for table, side in zip(self.features, (users, items), strict=True)
+        )
         return replace(
             self,
+            features=(user_features, item_features),
             vocabularies=vocabularies,
             counts=(user_counts, item_counts),
             history=history,

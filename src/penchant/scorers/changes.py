@@ -24,7 +24,12 @@ class Renumbering(NamedTuple):
     size: int
     estimate: Callable[[Floats, bool], None] | None = None
     """Fills in the rows of a matrix that have no events, from attributes. Its second argument says
-    whether rows with many events should count for more."""
+    whether the matrix predicts ratings, or else only ranks."""
+
+    def sources(self) -> Indices:
+        """The old index of each new row, or -1 for one that is added."""
+        old = np.arange(len(self.indices), dtype=np.int32)
+        return self.move(old, np.full(self.size, -1, np.int32))
 
     def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Copy the rows that stay to their new indices in `new`."""

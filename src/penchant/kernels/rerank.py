@@ -1,0 +1,129 @@
+"""Greedy selection of a list from its candidates, under caps and for diversity.
+
+Each place goes to the candidate with the highest `score - penalty * its largest cosine with an item
+already chosen`, which is maximal marginal relevance (Carbonell and Goldstein, 1998). That value
+only falls as the list grows, so cosines are computed only for candidates that could still win.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
+from penchant.kernels.compiler import inline, kernel
+from penchant.kernels.rowwise import dot
+
+
+class Caps(NamedTuple):
+    """The groups that each item is in, as CSR arrays, and the most items of each in a list."""
+
+    indptr: Offsets
+    groups: Indices
+    limits: Indices
+
+    def blocked(self, chosen: Indices) -> Mask:
+        """The items that a list with these items has no room for."""
+        marks = np.empty(len(self.indptr) - 1, np.bool_)
+        _block(*self, chosen, np.zeros(len(self.limits), np.int32), marks)
+        return marks
+
+
+def extend_lists(
+    lists: tuple[Indices, Floats],
+    candidates: tuple[Indices, Floats],
+    floors: Floats,
+    caps: Caps,
+    vectors: Floats,
+    penalty: float,
+) -> int:
+    """Fill the lists' free places, marked -1, and count the lists that their floor stopped.
+
+    A candidate that is taken, or can no longer be, becomes -1. One that scores below its row's
+    floor must wait, as better items may lie outside the candidates. `vectors` are aligned units.
+    """
+    width = candidates[0].shape[1]
+    order = np.negative(candidates[1]).argsort(1, "stable")
+    scratch = np.zeros(len(caps.limits), "i"), np.empty(width, "i"), np.empty(width, "f")
+    return _extend(*lists, *candidates, order, floors, *caps, vectors, penalty, *scratch)
+
+
+@kernel
+def _extend(
+    items: Indices,
+    scores: Floats,
+    pool: Indices,
+    pool_scores: Floats,
+    order: Offsets,
+    floors: Floats,
+    indptr: Offsets,
+    groups: Indices,
+    limits: Indices,
+    vectors: Floats,
+    penalty: float,
+    used: Indices,
+    compared: Indices,
+    closest: Floats,
+) -> int:
+    unfinished = 0
+    for row in range(len(items)):
+        for at in range(pool.shape[1]):
+            compared[at], closest[at] = 0, 0
+        size, first = 0, 0
+        while size < items.shape[1]:
+            if items[row, size] < 0:
+                while first < pool.shape[1] and pool[row, order[row, first]] < 0:
+                    first += 1
+                best, best_value = -1, 0.0
+                for rank in range(first, pool.shape[1]):
+                    at = order[row, rank]
+                    item, score = pool[row, at], pool_scores[row, at]
+                    if score < floors[row] or (best >= 0 and score <= best_value):
+                        break
+                    if item < 0 or _is_blocked(indptr, groups, limits, used, item):
+                        pool[row, at] = -1
+                        continue
+                    while penalty > 0 and compared[at] < size:
+                        if best >= 0 and score - penalty * closest[at] <= best_value:
+                            break
+                        other = items[row, compared[at]]
+                        cosine = dot(vectors, item, vectors, other, vectors.shape[1])
+                        closest[at] = max(closest[at], cosine)
+                        compared[at] += 1
+                    if best < 0 or score - penalty * closest[at] > best_value:
+                        best, best_value = at, score - penalty * closest[at]
+                if best < 0:
+                    unfinished += floors[row] > -np.inf
+                    break
+                items[row, size], scores[row, size] = pool[row, best], pool_scores[row, best]
+                pool[row, best] = -1
+            _count(indptr, groups, used, items[row, size], 1)
+            size += 1
+        for place in range(size):
+            _count(indptr, groups, used, items[row, place], -1)
+    return unfinished
+
+
+@kernel
+def _block(
+    indptr: Offsets, groups: Indices, limits: Indices, chosen: Indices, used: Indices, marks: Mask
+) -> None:
+    for place in range(len(chosen)):
+        _count(indptr, groups, used, chosen[place], 1)
+    for item in range(len(marks)):
+        marks[item] = _is_blocked(indptr, groups, limits, used, item)
+
+
+@inline
+def _count(indptr: Offsets, groups: Indices, used: Indices, item: int, change: int) -> None:
+    for cell in range(indptr[item], indptr[item + 1]):
+        used[groups[cell]] += change
+
+
+@inline
+def _is_blocked(
+    indptr: Offsets, groups: Indices, limits: Indices, used: Indices, item: int
+) -> bool:
+    blocked = False
+    for cell in range(indptr[item], indptr[item + 1]):
+        blocked |= used[groups[cell]] >= limits[groups[cell]]
+    return blocked
