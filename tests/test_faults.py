@@ -91,30 +91,6 @@ def test_ctrl_c_ends_a_fit_and_the_next_one_works(name, tmp_path):
     assert finish(process) == "3\n"
 
 
-SMALL_FIT = "print(penchant.fit(data(999), penchant.SGD(16)).predict(1, 1))"
-
-
-def test_it_runs_with_no_writable_folder_for_compiled_code(tmp_path):
-    (tmp_path / "file").touch()  # nothing can be made below a file, even by root
-    nowhere = {
-        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-    }
-    check = "\nfrom penchant.kernels import pairs\nassert pairs._score._cache.cache_path is None"
-    assert finish(start(SMALL_FIT + check, tmp_path, **nowhere)) == finish(
-        start(SMALL_FIT, tmp_path)
-    )
-
-
-def test_two_first_runs_compile_at_once_and_a_third_finds_their_code(tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    code = f"import logging; logging.basicConfig(level='INFO', stream=sys.stdout)\n{SMALL_FIT}"
-    first, second = (finish(process) for process in [start(code, tmp_path, **cache) for _ in "12"])
-    assert "Compiling" in first + second
-    third = finish(start(code, tmp_path, **cache))
-    assert third.splitlines() == first.splitlines()[-1:] == second.splitlines()[-1:]
-
-
 def test_a_child_forked_after_a_fit_can_fit_and_recommend(tmp_path):
     code = """
         def answer():

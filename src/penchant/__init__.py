@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from penchant import forks as forks  # it must see every fork
 from penchant.errors import PenchantError, PenchantWarning
 
 if TYPE_CHECKING:

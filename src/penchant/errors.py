@@ -36,6 +36,10 @@ class OutputError(PenchantError, OSError):
     """A file that cannot be written."""
 
 
+class ForkError(PenchantError, RuntimeError):
+    """A call that needs Polars, in a process that was forked after Polars had started threads."""
+
+
 class MissingExtraError(PenchantError, ImportError):
     """An optional dependency that is not installed."""
 

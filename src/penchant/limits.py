@@ -1,8 +1,8 @@
 """The stated limits, and the checks that refuse a job past them before it starts."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -59,11 +59,24 @@ def check_memory(what: str, needed: float, remedy: str) -> None:
         )
 
 
+@cache
 def memory_size() -> float:
-    """The bytes that this process may use, or infinity where the system does not say."""
-    sizes = [float("inf")]
-    with suppress(AttributeError, ValueError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(OSError, ValueError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes)
+    """The bytes that this process may use: the machine's, or less in a container."""
+    import psutil
+
+    return float(min([psutil.virtual_memory().total, *_cgroup_limits(Path("/"))]))
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """The memory limits of this process's control group and its ancestors, which psutil omits."""
+    with suppress(OSError):  # only Linux has them
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers == "" or "memory" in controllers.split(","):
+                name = "memory.limit_in_bytes" if controllers else "memory.max"  # v1 or v2
+                inner = Path(group.lstrip("/"))
+                for folder in inner, *inner.parents:
+                    with suppress(OSError, ValueError):  # not mounted here, or "max"
+                        yield int(
+                            (root / "sys/fs/cgroup" / controllers / folder / name).read_text()
+                        )

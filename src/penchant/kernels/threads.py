@@ -34,8 +34,15 @@ _wanted: ContextVar[int | None] = ContextVar("threads", default=None)
 
 def count() -> int:
     """The number of threads that work started here runs on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _wanted.get() or cores or 1
+    return _wanted.get() or _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    """The cores that this process's affinity and its container's CPU quota allow."""
+    import joblib  # takes 70 ms, which a single list need not wait for
+
+    return int(joblib.cpu_count())
 
 
 @contextmanager
@@ -93,7 +100,7 @@ def row_ranges(indptr: Offsets, cell_cost: float, row_cost: float) -> list[slice
 
 
 def _chunks(cost: float) -> int:
-    """An even number that grows as the root of the cost: each costs time, and the last idles."""
+    """An even count, growing as the cost's square root: that balances overhead and idle tails."""
     if cost < 2 * _SMALLEST_CHUNK:
         return 1
     return 2 * int(max((cost / _SMALLEST_CHUNK) ** 0.5, cost / _LARGEST_CHUNK / 2))
@@ -101,8 +108,8 @@ def _chunks(cost: float) -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
+    # MKL, and any BLAS built on OpenMP, must be limited in each thread.
     limit = _serial_blas().libraries.select(internal_api="mkl", threading_layer="openmp").limit
-    # Those two take their limit thread by thread.
     return ThreadPoolExecutor(limits.THREADS, "penchant", initializer=lambda: limit(limits=1))
 
 
@@ -143,5 +150,5 @@ def _any_thread() -> Iterator[None]:
 _serial_blas = cache(_SerialBlas)
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_serial_blas.cache_clear)
+    for _cached in _pool, _serial_blas, _usable_cores:
+        os.register_at_fork(after_in_child=_cached.cache_clear)
