@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +20,9 @@ class Server(NamedTuple):
     client: httpx.Client
     path: Path
 
+    def connect(self):
+        return socket.create_connection((self.client.base_url.host, self.client.base_url.port), 60)
+
     def wait_for(self, **health):
         deadline = time.monotonic() + 120
         while not health.items() <= self.client.get("/health").json().items():
@@ -27,11 +31,12 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def running(model, folder, *options, **environment):
-    """A real server process, on a free port of loopback."""
+def running(model, folder, *options, prelude="", **environment):
+    """A real server process, on a free port of loopback. It runs the code in `prelude` first."""
     path = folder / "m.penchant"
     model.save(path)
-    command = [sys.executable, "-m", "penchant", "serve", path, "--port", "0", *options]
+    script = f"{prelude}\nfrom penchant.cli import main\nmain()"
+    command = [sys.executable, "-c", script, "serve", path, "--port", "0", *options]
     inherited = {name: value for name, value in os.environ.items() if name != "PENCHANT_TOKEN"}
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=inherited | environment
@@ -42,7 +47,7 @@ def running(model, folder, *options, **environment):
                 yield Server(process, client, path)
         finally:
             process.terminate()
-        assert "Traceback" not in process.stderr.read()
+        assert process.stderr.closed or "Traceback" not in process.stderr.read()
 
 
 @pytest.fixture(scope="session")
@@ -55,6 +60,20 @@ def client(films, tmp_path_factory):
     """Of a server of `films`, which its tests leave as it is."""
     with running(films, tmp_path_factory.mktemp("server")) as server:
         yield server.client
+
+
+@pytest.fixture(scope="module", params=["uvloop", "asyncio"])
+def strained(request, films, tmp_path_factory):
+    """A server with a short time-out and few file descriptors, on each event loop."""
+    prelude = f"""
+import resource, sys
+{'sys.modules["uvloop"] = None' if request.param == "asyncio" else ""}
+from penchant.server import parsing, protocol
+protocol.TIMEOUT_SECONDS, parsing._BYTES_IN_FLIGHT = 2, 300_000
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+"""
+    with running(films, tmp_path_factory.mktemp("server"), prelude=prelude) as server:
+        yield server
 
 
 @pytest.fixture

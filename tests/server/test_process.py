@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -13,17 +14,18 @@ from fastapi.testclient import TestClient
 from penchant.cli import run
 from penchant.errors import SettingError
 from penchant.server.access import checked_address
-from penchant.server.app import make_app
+from penchant.server.app import App
 from penchant.server.reloader import Reloader
 
 TOKEN = "a-token-of-sixteen-or-more"
 
 
-def test_swaps_drop_no_request_and_damage_keeps_the_old_model(start, films):
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_swaps_drop_no_request_and_damage_keeps_the_old_model(start, films, workers):
     models = films, films.update(remove_items=[films.recommend("ann")[0].item])
     lists = [[item for item, _ in model.recommend("ann")] for model in models]
     done = threading.Event()
-    with start(films) as server, ThreadPoolExecutor() as pool:
+    with start(films, "--workers", workers) as server, ThreadPoolExecutor() as pool:
 
         def ask():
             return [row["item"] for row in server.client.get("/recommend?user=ann").json()["items"]]
@@ -45,15 +47,25 @@ def test_swaps_drop_no_request_and_damage_keeps_the_old_model(start, films):
             films.save(server.path)
             server.wait_for(version=5, stale=False)
             assert ask() == lists[0]
+            models[1].save(other := server.path.with_name("other"))
+            with server.path.open("wb", buffering=0) as copy:  # in place, as cp does
+                copy.write(other.read_bytes()[:1000])
+                server.wait_for(version=5, stale=True)
+                assert ask() == lists[0]
+                copy.write(other.read_bytes()[1000:])
+            server.wait_for(version=6, stale=False)
+            assert ask() == lists[1]
         finally:
             done.set()
         for asker in askers:
             asker.result()
 
 
-def test_a_swap_frees_the_old_model(films, tmp_path):
+def test_a_swap_frees_the_old_model(films, tmp_path, request):
     films.save(tmp_path / "m")
     reloader = Reloader(tmp_path / "m")
+    gc.freeze()  # as a worker does, so that a reference cycle would keep the model
+    request.addfinalizer(gc.unfreeze)
     old = weakref.ref(reloader.handlers._model)
     films.save(tmp_path / "m")
     reloader.refresh()
@@ -79,19 +91,22 @@ for size in (0, 1, 7, 40, 3000):
             who = {"user": user, "history": history}
             with contextlib.suppress(ValueError, LookupError):
                 ready.recommend(schemas.RecommendBody(**who, n=size + 1, exclude=items))
+                ready.recommend(schemas.RecommendBody(users=[user or 6] * (size // 10)))
                 ready.explain(schemas.ExplainBody(**who, item=model.items[9]))
             with contextlib.suppress(penchant.PenchantError):
                 ready.predict(schemas.PredictBody(**who, item=items, level=0.5))
+assert not penchant.forks._has_pools()  # Polars would hang in the forked workers
 assert compiled() == before, compiled() - before
 assert set(sys.modules) == modules, set(sys.modules) - modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m"], check=True)
 
 
-def test_sigterm_finishes_a_request_in_flight(start, films):
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_sigterm_finishes_a_request_in_flight(start, films, workers):
     body = b'{"user": "ann"}'
     head = f"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
-    with start(films) as (process, client, _):
+    with start(films, "--workers", workers) as (process, client, _):
         address = client.base_url.host, client.base_url.port
         with socket.create_connection(address, 60) as busy, busy.makefile("rb") as reply:
             with socket.create_connection(address, 60) as idle:
@@ -117,7 +132,7 @@ def test_heavy_requests_do_not_hold_up_others(films, tmp_path, monkeypatch):
 
     monkeypatch.setattr(type(films), "similar_items", stuck)
     with (
-        TestClient(make_app(reloader), "http://localhost") as client,
+        TestClient(App(reloader), "http://localhost") as client,
         ThreadPoolExecutor(8) as pool,
     ):
         heavy = [pool.submit(client.get, "/similar?item=1&n=5000") for _ in range(8)]

@@ -46,6 +46,21 @@ def test_a_posted_history_equals_the_library(client, films, user):
     assert (row["low"], row["high"]) == films.interval(user, 3, 0.5, history=HISTORY)
 
 
+def test_many_users_get_their_lists_in_the_order_asked(client, films):
+    users = ["bob", "nobody", "ann", 7, "bob"]
+    seen = films.explain("ann", 3)[0].item
+    for options in {}, {"only": [seen]}, {"only": []}, {"exclude": [1, 999]}:
+        answer = client.post("/recommend", json={"users": users, "n": 4, **options}).json()
+        assert [entry["user"] for entry in answer["lists"]] == list(map(str, users))
+        assert [entry["unknown_user"] for entry in answer["lists"]] == [0, 1, 0, 1, 0]
+        for user, entry in zip(users, answer["lists"], strict=True):
+            expected = films.recommend(user, 4, unknown="ignore", **options)
+            assert [row["item"] for row in entry["items"]] == [item for item, _ in expected]
+    assert answer["unknown_items"] == [999]
+    assert len(client.get("/recommend?users=ann").json()["lists"]) == 1
+    assert client.post("/recommend", json={"users": []}).json()["lists"] == []
+
+
 def test_predict_marks_unknown_ids(client, films):
     users, items = ["ann", "ann", "nobody", "nobody"], [3, 999, 3, 999]
     rows = client.post("/predict", json={"user": users, "item": items}).json()["predictions"]
@@ -103,6 +118,11 @@ def test_ids_of_any_form_come_back_exact(start):
         ("/recommend", '{"history": {"1": 1e30}}', 422, "scale"),
         pytest.param("/recommend", f'{{"history": {[1] * 10_001}}}', 422, "10000", id="history"),
         pytest.param("/recommend", " " * (schemas.BODY_BYTES + 1), 413, "4,000,000", id="body"),
+        ("/recommend?user=ann&users=bob", None, 422, "does not go with"),
+        pytest.param(
+            "/recommend", f'{{"users": {[1] * 9999}, "n": 11}}', 422, "100,000", id="lists"
+        ),
+        pytest.param("/predict", f'{{"user": "{"x" * 2001}", "item": 1}}', 422, "2000", id="id"),
         ("/predict?item=3", None, 422, "Give a user"),
         ("/predict?user=ann&item=3&level=90", None, 422, "level"),
         ("/predict", '{"user": ["ann", "bob"], "item": [1, 2, 3]}', 422, "2 users and 3 items"),

@@ -5,8 +5,8 @@ import re
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import HTTPException
+from starlette.types import Scope
 
 from penchant.errors import SettingError
 
@@ -34,32 +34,22 @@ def checked_address(host: str, token: str | None) -> IPv4Address | IPv6Address:
     return address
 
 
-class Authorization:
-    """Requires the bearer token or, if there is none, a Host header that names this machine.
+def check_access(scope: Scope, token: bytes | None) -> None:
+    """Require the bearer token or, if there is none, a Host header that names this machine.
 
     The Host check prevents DNS rebinding, in which a web page points its own name at loopback.
     """
-
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token and token.encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
-
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
-        headers = dict(scope["headers"])
-        if not self._token:
-            if _is_local(headers.get(b"host", b"")):
-                return None
+    headers = dict(scope["headers"])
+    if token is None:
+        if not _is_local(headers.get(b"host", b"")):
             detail = "With no token, the Host header must be localhost or a loopback address."
-            return JSONResponse({"detail": detail}, 403)
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        valid = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token)
-        if valid or scope["path"] == "/health":  # load balancers' probes carry no token
-            return None
+            raise HTTPException(403, detail)
+        return
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    valid = scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token)
+    if not valid and scope["path"] != "/health":  # load balancers' probes carry no token
         detail = "This server needs its token, in the header 'Authorization: Bearer TOKEN'."
-        return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        raise HTTPException(401, detail, {"www-authenticate": "Bearer"})
 
 
 def _address(host: str) -> IPv4Address | IPv6Address:

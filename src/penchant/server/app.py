@@ -1,26 +1,31 @@
-"""The ASGI application: its routes, and the choice of thread for each request."""
+"""The ASGI application: its routes, and the choice of thread for each request.
+
+To add a route, write its schemas, a method of `Handlers` with the route's name, and a line in
+`_ROUTES`.
+"""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 from typing import Any, get_type_hints
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic_core import to_json
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from penchant import __version__
 from penchant.errors import PenchantError, UnknownIdError
 from penchant.server import docs_page, schemas
-from penchant.server.access import Authorization
+from penchant.server.access import check_access
 from penchant.server.handlers import Handlers
-from penchant.server.parsing import openapi_of, parse_query
+from penchant.server.metrics import CONTENT_TYPE, Metrics
+from penchant.server.parsing import Bodies, openapi_of, parse_body, parse_query_string
 from penchant.server.reloader import Reloader
 from penchant.server.schemas import Query
 
 Handler = Callable[[Handlers, Any], Any]
-Endpoint = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _ROUTES: tuple[tuple[str, Handler, type[Query]], ...] = (
     ("GET", Handlers.recommend, schemas.Recommend),
@@ -32,25 +37,100 @@ _ROUTES: tuple[tuple[str, Handler, type[Query]], ...] = (
     ("POST", Handlers.explain, schemas.ExplainBody),
 )
 _ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": schemas.Error, "description": "Refused, with the cause."}
+    "4XX": {"model": schemas.Error, "description": "Refused, with the cause."},
+    503: {"model": schemas.Error, "description": "Too many large bodies are in flight."},
 }
+_JSON = b"content-type", b"application/json"
 
 # Handing a query to a thread costs more than a short list from a small catalogue does.
 _INLINE_SIZE, _INLINE_CATALOGUE = 100, 50_000
 _HEAVY_SIZE = 1000
 
 
-def make_app(reloader: Reloader, token: str | None = None) -> FastAPI:
-    """The application. FastAPI's documentation pages are off: they load from other hosts."""
+class App:
+    """Answers the model's routes itself: FastAPI's routing takes as long as a top 10 does.
+
+    `processes` is the most processes that may run it at once, all forked from this one.
+    """
+
+    def __init__(self, reloader: Reloader, token: str | None = None, processes: int = 1) -> None:
+        self._reloader, self._token = reloader, token.encode() if token else None
+        self._routes: dict[str, dict[str, tuple[Handler, type[Query]]]] = {}
+        for method, handler, query in _ROUTES:
+            self._routes.setdefault(f"/{handler.__name__}", {})[method] = handler, query
+        self.metrics = Metrics([*self._routes, "/health", "/metrics"], processes)
+        self._other_routes = _fastapi_app(reloader, self.metrics, needs_token=bool(token))
+        self._bodies = Bodies()
+        # Heavy queries queue for one thread, so that they never hold up the ordinary ones.
+        self._ordinary = ThreadPoolExecutor(4, "penchant-ordinary")
+        self._heavy = ThreadPoolExecutor(1, "penchant-heavy")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._other_routes(scope, receive, send)
+        began, status, headers = perf_counter(), 500, [_JSON]
+        try:
+            check_access(scope, self._token)
+            if scope["path"] not in self._routes:
+                status = await self._delegate(scope, receive, send)
+                return None
+            body, status = await self._answer(scope, receive), 200
+        except HTTPException as error:
+            body, status = to_json({"detail": error.detail}), error.status_code
+            headers += [
+                (key.encode(), text.encode()) for key, text in (error.headers or {}).items()
+            ]
+        except PenchantError as error:
+            body = to_json({"detail": str(error)[:1000]})
+            status = 404 if isinstance(error, UnknownIdError) else 422
+        finally:
+            self.metrics.record(scope["path"], status, perf_counter() - began)
+        headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, scope: Scope, receive: Receive) -> bytes:
+        methods, method = self._routes[scope["path"]], scope["method"]
+        if method not in methods:
+            allowed = ", ".join(methods)
+            raise HTTPException(405, f"Use one of {allowed}.", {"allow": allowed})
+        handler, kind = methods[method]
+        if method == "GET":
+            return await self._run(handler, parse_query_string(scope["query_string"], kind))
+        if scope["query_string"]:
+            raise HTTPException(422, "A POST takes its parameters in a JSON body only.")
+        async with self._bodies.read(receive) as body:
+            return await self._run(handler, parse_body(body, kind))
+
+    async def _run(self, handler: Handler, query: Query) -> bytes:
+        handlers, size = self._reloader.handlers, query.size()
+        looked_up = type(query) in (schemas.Recommend, schemas.Predict)
+        if looked_up and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
+            return to_json(handler(handlers, query))
+        return await asyncio.get_running_loop().run_in_executor(
+            self._heavy if size > _HEAVY_SIZE else self._ordinary,
+            lambda: to_json(handler(handlers, query)),
+        )
+
+    async def _delegate(self, scope: Scope, receive: Receive, send: Send) -> int:
+        """Let FastAPI answer, and give the status that it sent."""
+        statuses = []
+
+        async def noting(message: Message) -> None:
+            statuses.append(message.get("status"))
+            await send(message)
+
+        await self._other_routes(scope, receive, noting)
+        return int(statuses[0] or 500)
+
+
+def _fastapi_app(reloader: Reloader, metrics: Metrics, needs_token: bool) -> FastAPI:
+    """The remaining routes, and the schema of all. FastAPI's own pages load from other hosts."""
     app = FastAPI(title="penchant", version=__version__, docs_url=None, redoc_url=None)
-    executors = _Executors()
-    endpoints: dict[str, dict[str, Endpoint]] = {}
     for method, handler, query in _ROUTES:
-        path, endpoint = f"/{handler.__name__}", _endpoint(reloader, executors, handler, query)
-        endpoints.setdefault(path, {})[method] = endpoint
         app.add_api_route(
-            path,
-            endpoint,
+            f"/{handler.__name__}",
+            lambda: None,
             methods=[method],
             name=handler.__name__,
             description=handler.__doc__,
@@ -58,13 +138,16 @@ def make_app(reloader: Reloader, token: str | None = None) -> FastAPI:
             responses=_ERRORS,
             openapi_extra=openapi_of(query, posted=method == "POST"),
         )
-    app.add_middleware(_FastPath, endpoints=endpoints)
-    app.add_middleware(Authorization, token=token)  # the last added is the first to see a request
 
     @app.get("/health", responses=_ERRORS)
     async def health() -> schemas.Health:
         """Answers once a model is ready to serve."""
         return {"status": "ok", "version": reloader.version, "stale": reloader.stale}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus() -> PlainTextResponse:
+        """Counts, latencies and the model's age over all workers, in Prometheus' format."""
+        return PlainTextResponse(metrics.render(reloader), media_type=CONTENT_TYPE)
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)
@@ -72,60 +155,7 @@ def make_app(reloader: Reloader, token: str | None = None) -> FastAPI:
         return HTMLResponse(docs_page.render(schema))
 
     schema = app.openapi()
-    if token is not None:
+    if needs_token:
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"], schema["paths"]["/health"]["get"]["security"] = [{"token": []}], []
     return app
-
-
-class _FastPath:
-    """Bypasses FastAPI's routing for the model's routes: it takes as long as computing a top 10."""
-
-    def __init__(self, app: ASGIApp, endpoints: dict[str, dict[str, Endpoint]]) -> None:
-        self._app, self._endpoints = app, endpoints
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        reply = self._app
-        if scope["type"] == "http" and (methods := self._endpoints.get(scope["path"])):
-            if endpoint := methods.get(scope["method"]):
-                reply = await endpoint(Request(scope, receive))
-            else:
-                allowed = ", ".join(methods)
-                reply = JSONResponse({"detail": f"Use one of {allowed}."}, 405, {"Allow": allowed})
-        await reply(scope, receive, send)
-
-
-class _Executors:
-    """Heavy queries queue for one thread, so that they never hold up the ordinary ones."""
-
-    def __init__(self) -> None:
-        self._ordinary = ThreadPoolExecutor(4, "penchant-ordinary")
-        self._heavy = ThreadPoolExecutor(1, "penchant-heavy")
-
-    async def run(self, handler: Handler, handlers: Handlers, query: Query) -> bytes:
-        def work() -> bytes:
-            return to_json(handler(handlers, query))
-
-        size = query.size()
-        looked_up = type(query) in (schemas.Recommend, schemas.Predict)
-        if looked_up and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
-            return work()
-        executor = self._heavy if size > _HEAVY_SIZE else self._ordinary
-        return await asyncio.get_running_loop().run_in_executor(executor, work)
-
-
-def _endpoint(
-    reloader: Reloader, pools: _Executors, handler: Handler, kind: type[Query]
-) -> Endpoint:
-    async def endpoint(request: Request) -> Response:
-        try:
-            query = await parse_query(request, kind)
-            body = await pools.run(handler, reloader.handlers, query)
-        except HTTPException as error:
-            return JSONResponse({"detail": error.detail}, error.status_code)
-        except PenchantError as error:
-            status = 404 if isinstance(error, UnknownIdError) else 422
-            return JSONResponse({"detail": str(error)[:1000]}, status)
-        return Response(body, media_type="application/json")
-
-    return endpoint

@@ -1,11 +1,14 @@
 """The request handlers: each turns a validated query into calls on one model."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from penchant.data.ids import canonical
-from penchant.errors import PenchantError, UnknownIdError
+from penchant.data.ids import canonical, respelled
+from penchant.errors import PenchantError, SettingError, UnknownIdError
+from penchant.limits import check_limit
 from penchant.model import unknown
 from penchant.model.model import Model
 from penchant.server import schemas
@@ -25,19 +28,39 @@ class Handlers:
         self._titles = None if titles is None else dict(zip(model.items, titles, strict=True))
         self._warm_up()
 
-    def recommend(self, query: schemas.Recommend) -> schemas.Items:
-        """The best items that a user or a visitor has not seen."""
-        model, user, n = self._model, query.user, query.n
-        history, unmatched = self._history(query)
-        given = {"history": history, "only": query.only, "exclude": query.exclude}
+    def recommend(self, query: schemas.Recommend) -> schemas.Items | schemas.Lists:
+        """The best items for a user, a visitor, or each of many users."""
+        if query.users is not None:
+            return self._lists(query, query.users)
+        options, new_user = query.given(), False
+        options["history"], unmatched = self._history(query)
         try:  # unknown ids are rare, so look for them only after an error
-            best, new_user = model.recommend(user, n, unknown="error", **given), False
+            best = self._model.recommend(unknown="error", **options)
         except UnknownIdError:
-            best, new_user = model.recommend(user, n, unknown="ignore", **given), self._is_new(user)
-            named = [*(query.only or ()), *(query.exclude or ())]
-            marked = zip(named, model.knows_items(named).tolist(), strict=True)
-            unmatched += [self._item(item) for item, known in marked if not known]
+            best = self._model.recommend(unknown="ignore", **options)
+            new_user, unmatched = self._is_new(query.user), unmatched + self._unknown_items(query)
         return {"items": self._items(best), "unknown_user": new_user, "unknown_items": unmatched}
+
+    def _lists(self, query: schemas.Recommend, users: list[Id]) -> schemas.Lists:
+        options = query.given()
+        if "user" in options or "history" in options:
+            raise SettingError("users does not go with user or history. Give one of them.")
+        entries = len(users) * min(query.n, self.catalogue)
+        check_limit("The number of users times n", entries, schemas.LIST_ENTRIES)
+        found: deque[tuple[str, list[tuple[Id, float]]]] = deque()
+        for frame in self._model.recommend_batches(unknown="ignore", **options):
+            columns = (frame[name].to_list() for name in ("user", "position", "item", "score"))
+            for owner, position, item, score in zip(*columns, strict=True):
+                if position == 1:
+                    found.append((str(owner), []))
+                found[-1][1].append((item, score))
+        lists: list[schemas.UserList] = []
+        for user, known in zip(users, self._model.knows_users(users).tolist(), strict=True):
+            key = canonical(user)  # a user with an empty list has no row in the frames
+            listed = found and found[0][0] in (str(key), str(respelled(key)))
+            items = self._items(found.popleft()[1] if listed else [])
+            lists.append({"user": self._user(user), "items": items, "unknown_user": not known})
+        return {"lists": lists, "unknown_items": self._unknown_items(query)}
 
     def predict(self, query: schemas.Predict) -> schemas.Predictions:
         """Predicted ratings, with intervals on request."""
@@ -49,7 +72,7 @@ class Handlers:
         values = model.predict(user, items, history=history, unknown="ignore").tolist()
         users: list[Any] = user if isinstance(user, list) else [user] * len(items)
         marks = unknown.codes(model, None if user is None else users, items)
-        named = zip(map(self._user, users), map(self._item, items), strict=True)
+        named = zip(map(cache(self._user), users), map(cache(self._item), items), strict=True)
         rows: list[schemas.Prediction] = [
             {"user": who, "item": what, "prediction": value, "unknown": unknown.LABELS[mark]}
             for (who, what), value, mark in zip(named, values, marks.tolist(), strict=True)
@@ -84,6 +107,11 @@ class Handlers:
         history = self._model.read_history(given)
         return history, [*history.unmatched, *history.ambiguous]
 
+    def _unknown_items(self, query: schemas.Recommend) -> list[Id]:
+        named = [*(query.only or ()), *(query.exclude or ())]
+        known = self._model.knows_items(named).tolist()
+        return [self._item(item) for item, found in zip(named, known, strict=True) if not found]
+
     def _is_new(self, user: Id | None) -> bool:
         return user is not None and not self._model.knows_users([user])[0]
 
@@ -101,6 +129,8 @@ class Handlers:
         asked: list[tuple[Any, schemas.Query]] = [
             (self.similar, schemas.Similar(item=items[0])),
             (self.similar, schemas.Similar(user=user)),
+            (self.recommend, schemas.RecommendBody(users=[user] * 300)),
+            (self.recommend, schemas.RecommendBody(users=[user, "no such user"])),
         ]
         for history in (None, {"no such title": value}, *histories):
             who = {"user": user, "history": history}

@@ -1,6 +1,6 @@
 """The schemas of requests and responses, with their size limits."""
 
-from typing import Annotated, Literal, NotRequired, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12
@@ -10,18 +10,23 @@ QUERY_BYTES = 32_000
 ROWS = 10_000  # of an answer, and of a history
 FILTER_IDS = 100_000
 QUERY_IDS = 1000  # for one name
+ID_LENGTH = 2000  # characters: an id may be repeated in every row of a response
+LIST_ENTRIES = 100_000  # in all the lists of one response
+LISTS = {"users", "only", "exclude"}  # lists even when a query string gives one value
 
-Id = int | str
+Text = Annotated[str, Field(max_length=ID_LENGTH)]
+Id = int | Text
 Length = Annotated[int, Field(ge=1, le=ROWS, description="The length of the list.")]
 QueryIds = Annotated[list[Id], Field(max_length=QUERY_IDS, fail_fast=True)]
 BodyIds = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
 Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
 History = Annotated[
-    Annotated[dict[str, float], Field(max_length=ROWS)] | BodyIds | None,
+    Annotated[dict[Text, float], Field(max_length=ROWS)] | BodyIds | None,
     Field(description="One person's {item: value} or list of items, by id or title."),
 ]
 _ONLY = Field(description="The items to choose from.")
 _EXCLUDE = Field(description="Items to leave out.")
+_MANY = Field(description="In place of user: gives `lists`, with a list for each of these.")
 _USERS = Field(description="One user, or a user for each item.")
 _ITEMS = Field(description="One item, or several.")
 
@@ -33,20 +38,29 @@ class Query(BaseModel):
 
     def size(self) -> int:
         """The number of entries that the query holds or asks for."""
-        return sum(
-            len(value) if isinstance(value, list | dict) else value if name == "n" else 0
-            for name, value in vars(self).items()
-        )
+        fields = vars(self)
+        size: int = fields.get("n", 0) * (len(fields.get("users") or ()) or 1)
+        for name in self.model_fields_set:
+            if type(value := fields[name]) in (list, dict):
+                size += len(value)
+        return size
+
+    def given(self) -> dict[str, Any]:
+        """The parameters that the request sets, which have the names of the library's."""
+        fields = vars(self)
+        return {name: fields[name] for name in self.model_fields_set if fields[name] is not None}
 
 
 class Recommend(Query):
     user: Id | None = Field(default=None, description="Without one, what is popular.")
+    users: Annotated[QueryIds | None, _MANY] = None
     n: Length = 10
     only: Annotated[QueryIds | None, _ONLY] = None
     exclude: Annotated[QueryIds | None, _EXCLUDE] = None
 
 
 class RecommendBody(Recommend):
+    users: Annotated[BodyIds | None, _MANY] = None
     only: Annotated[Filter | None, _ONLY] = None
     exclude: Annotated[Filter | None, _EXCLUDE] = None
     history: History = None
@@ -113,6 +127,19 @@ class Items(TypedDict):
 
     items: list[Item]
     unknown_user: bool
+    unknown_items: list[Id]
+
+
+class UserList(TypedDict):
+    user: Id
+    items: list[Item]
+    unknown_user: bool
+
+
+class Lists(TypedDict):
+    """A list for each of `users`, in the order asked."""
+
+    lists: list[UserList]
     unknown_items: list[Id]
 
 
