@@ -47,6 +47,20 @@ def test_recommend_equals_the_library(cli, films):
     assert entries(cli("recommend m.penchant").table) == films.recommend()
 
 
+@pytest.mark.parametrize(
+    ("option", "repeats"), [("", True), ("true", True), ("false", False), ("only", "only")]
+)
+def test_repeats_equal_the_library(cli, films, option, repeats):
+    table = cli(f"recommend m.penchant --repeats {option} --user ann -n 60").table
+    assert entries(table) == films.recommend("ann", 60, repeats=repeats)
+
+
+def test_a_session_is_given_item_by_item(cli, films):
+    (title,) = films.titles_of([3])
+    table = cli(f'recommend m.penchant --history-item 9 --history-item "{title}"').table
+    assert entries(table) == films.recommend(history=[9, 3])
+
+
 def test_recommend_filters(cli, films):
     Path("stock.txt").write_text("\n".join(map(str, range(1, 30))))
     Path("gone.csv").write_text("item,why\n4,sold\n5,sold\n")

@@ -95,7 +95,7 @@ for size in (0, 1, 7, 40, 3000):
                 ready.explain(schemas.ExplainBody(**who, item=model.items[9]))
             with contextlib.suppress(penchant.PenchantError):
                 ready.predict(schemas.PredictBody(**who, item=items, level=0.5))
-assert not penchant.forks._has_pools()  # Polars would hang in the forked workers
+assert "polars" not in sys.modules  # it could hang in the forked workers
 assert compiled() == before, compiled() - before
 assert set(sys.modules) == modules, set(sys.modules) - modules
 """

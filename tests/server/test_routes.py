@@ -46,10 +46,17 @@ def test_a_posted_history_equals_the_library(client, films, user):
     assert (row["low"], row["high"]) == films.interval(user, 3, 0.5, history=HISTORY)
 
 
+@pytest.mark.parametrize(("text", "value"), [("false", False), ("true", True), ("only", "only")])
+def test_repeats_equal_the_library(client, films, text, value):
+    expected = films.recommend("ann", repeats=value)
+    assert entries(client.get(f"/recommend?user=ann&repeats={text}")) == expected
+    assert entries(client.post("/recommend", json={"user": "ann", "repeats": value})) == expected
+
+
 def test_many_users_get_their_lists_in_the_order_asked(client, films):
-    users = ["bob", "nobody", "ann", 7, "bob"]
+    users = ["ben", "nobody", "ann", 7, "ben"]
     seen = films.explain("ann", 3)[0].item
-    for options in {}, {"only": [seen]}, {"only": []}, {"exclude": [1, 999]}:
+    for options in {}, {"only": [seen]}, {"only": []}, {"repeats": "only"}, {"exclude": [1, 999]}:
         answer = client.post("/recommend", json={"users": users, "n": 4, **options}).json()
         assert [entry["user"] for entry in answer["lists"]] == list(map(str, users))
         assert [entry["unknown_user"] for entry in answer["lists"]] == [0, 1, 0, 1, 0]

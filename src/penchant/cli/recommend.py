@@ -1,6 +1,6 @@
 """The commands that query a model: predict, recommend, similar and explain."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -12,6 +12,11 @@ from penchant.errors import SettingError
 
 if TYPE_CHECKING:
     from penchant import Model
+
+# A list, so that the option also stands alone.
+Repeats = Annotated[
+    list[Literal["false", "true", "only"]] | None, Parameter(consume_multiple=(0, 1))
+]
 
 
 def predict(
@@ -63,7 +68,9 @@ def recommend(
     users: File = None,
     everyone: Annotated[bool, Parameter(name="--all")] = False,
     history: File = None,
+    history_item: Ids = (),
     n: Length = 10,
+    repeats: Repeats = None,
     only: File = None,
     exclude: File = None,
     only_item: Ids = (),
@@ -73,9 +80,9 @@ def recommend(
     output: Output = Output(),
     reading: Reading = Reading(),
 ) -> None:
-    """List the best unseen items for someone, or for everyone.
+    """List the best items for someone, or for everyone.
 
-    With no user and no history, it lists what is popular and well liked.
+    With no user and no history, it lists what is popular now.
 
     Args:
         model: A model file.
@@ -83,7 +90,9 @@ def recommend(
         users: A file of users.
         everyone: Every user in the model.
         history: One person's ratings, by id or title: a visitor's, or more of those of --user.
+        history_item: An id or title in a session or basket, oldest first. May be repeated.
         n: The length of each list.
+        repeats: Let the user's own items compete; "only" lists just those, to buy again.
         only: A file of the items to choose from.
         exclude: A file of items to leave out.
         only_item: An id or title to choose from. May be repeated.
@@ -93,9 +102,12 @@ def recommend(
     """
     from penchant.cli import frames
 
-    if everyone and (user or users or history):
+    if history and history_item:
+        raise SettingError("--history does not go with --history-item. Give one of them.")
+    visitor = history or history_item
+    if everyone and (user or users or visitor):
         raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
-    if history and (users or len(user) > 1):
+    if visitor and (users or len(user) > 1):
         raise SettingError("A history is one person's. Give at most one --user with it.")
     if (cluster or data) and not (cluster and everyone and output.path and not output.json):
         raise SettingError("A cluster writes Parquet parts. Give --cluster, --all and -o FOLDER.")
@@ -103,20 +115,22 @@ def recommend(
     if not cluster:
         output.check(model, *files.paths)
     fitted = penchant.load(model)
-    filters = {
+    filters: dict[str, Any] = {
         "only": files.ids(only, "item", _items(fitted, only_item)),
         "exclude": files.ids(exclude, "item", _items(fitted, exclude_item)),
     }
+    if repeats not in (None, ["false"]):
+        filters["repeats"] = "only" if repeats == ["only"] else True
     if cluster and output.path:
         from penchant.cluster import recommend_all
 
         source = data and files.source(data)
         parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **filters)
         note(f"Wrote the lists to {output.path}. Parts: {len(parts):,}.")
-    elif everyone or users or (user and not history):
+    elif everyone or users or (user and not visitor):
         output.write(frames.lists(fitted, n, files.ids(users, "user", user), filters))
     else:
-        seen = files.history(history, fitted)
+        seen = list(history_item) or files.history(history, fitted)
         best = fitted.recommend(user[0] if user else None, n, history=seen, **filters)
         output.write(frames.ranked(fitted, best))
 

@@ -1,15 +1,15 @@
 """The request handlers: each turns a validated query into calls on one model."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
-from penchant.data.ids import canonical, respelled
+from penchant.data.ids import canonical
 from penchant.errors import PenchantError, SettingError, UnknownIdError
 from penchant.limits import check_limit
 from penchant.model import unknown
+from penchant.model.frames import ListFrames
 from penchant.model.model import Model
 from penchant.server import schemas
 from penchant.server.schemas import Id
@@ -47,19 +47,12 @@ class Handlers:
             raise SettingError("users does not go with user or history. Give one of them.")
         entries = len(users) * min(query.n, self.catalogue)
         check_limit("The number of users times n", entries, schemas.LIST_ENTRIES)
-        found: deque[tuple[str, list[tuple[Id, float]]]] = deque()
-        for frame in self._model.recommend_batches(unknown="ignore", **options):
-            columns = (frame[name].to_list() for name in ("user", "position", "item", "score"))
-            for owner, position, item, score in zip(*columns, strict=True):
-                if position == 1:
-                    found.append((str(owner), []))
-                found[-1][1].append((item, score))
-        lists: list[schemas.UserList] = []
-        for user, known in zip(users, self._model.knows_users(users).tolist(), strict=True):
-            key = canonical(user)  # a user with an empty list has no row in the frames
-            listed = found and found[0][0] in (str(key), str(respelled(key)))
-            items = self._items(found.popleft()[1] if listed else [])
-            lists.append({"user": self._user(user), "items": items, "unknown_user": not known})
+        frames = cast(ListFrames, self._model.recommend_batches(unknown="ignore", **options))
+        rows = zip(users, frames.as_lists(), self._model.knows_users(users).tolist(), strict=True)
+        lists: list[schemas.UserList] = [
+            {"user": self._user(user), "items": self._items(best), "unknown_user": not known}
+            for user, best, known in rows
+        ]
         return {"lists": lists, "unknown_items": self._unknown_items(query)}
 
     def predict(self, query: schemas.Predict) -> schemas.Predictions:

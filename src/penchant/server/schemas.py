@@ -55,6 +55,9 @@ class Recommend(Query):
     user: Id | None = Field(default=None, description="Without one, what is popular.")
     users: Annotated[QueryIds | None, _MANY] = None
     n: Length = 10
+    repeats: bool | Literal["only"] = Field(
+        default=False, description="Whether the user's own items compete; 'only' lists just those."
+    )
     only: Annotated[QueryIds | None, _ONLY] = None
     exclude: Annotated[QueryIds | None, _EXCLUDE] = None
 
