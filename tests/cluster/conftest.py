@@ -8,11 +8,11 @@ from distributed import Client, LocalCluster
 
 
 @contextmanager
-def started():
-    """Two worker processes of one thread, on loopback."""
+def started(workers=2):
+    """Worker processes of one thread, on loopback."""
     with (
         LocalCluster(
-            n_workers=2,
+            n_workers=workers,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -27,6 +27,13 @@ def started():
 @pytest.fixture(scope="package")
 def running():
     with started() as client:
+        yield client
+
+
+@pytest.fixture
+def empty():
+    """A cluster with no workers."""
+    with started(0) as client:
         yield client
 
 

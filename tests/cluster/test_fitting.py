@@ -3,6 +3,7 @@ import os
 import signal
 import time
 
+import dask
 import numpy as np
 import polars as pl
 import pytest
@@ -139,6 +140,38 @@ def test_a_killed_worker_costs_time_and_not_the_result(client, parts):
     model = penchant.fit(parts, ALS, client=client, progress=killing(client, after=2))
     assert before - set(client.nthreads())
     check_same(model, penchant.fit(parts, ALS))
+
+
+def test_a_fit_goes_on_when_every_worker_dies_and_restarts(client, parts):
+    def kill_all(stage, done, total):
+        if done == 2:
+            for worker in client.run(os.getpid).values():
+                os.kill(worker, signal.SIGKILL)
+
+    before = set(client.nthreads())
+    model = penchant.fit(parts, ALS, client=client, progress=kill_all)
+    assert not before & set(client.nthreads())
+    check_same(model, penchant.fit(parts, ALS))
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(empty, parts):
+    empty.cluster.adapt(minimum=0, maximum=1, interval="100ms")
+    check_same(penchant.fit(parts, ALS, client=empty), penchant.fit(parts, ALS))
+
+
+def test_waiting_for_workers_ends_at_the_start_and_in_the_middle(empty, parts):
+    impatient = {"distributed.scheduler.no-workers-timeout": "0.5s"}
+    with dask.config.set(impatient), pytest.raises(ClusterError, match=r"no workers for 0\.5 s"):
+        penchant.fit(parts, ALS, client=empty)
+
+    def retire(*step):
+        empty.cluster.scale(0)
+        empty.sync(lambda: empty.cluster)  # waits until it has scaled
+
+    empty.cluster.scale(1)
+    empty.wait_for_workers(1, timeout=60)
+    with dask.config.set(impatient), pytest.raises(ClusterError, match="no workers for"):
+        penchant.fit(parts, ALS, client=empty, progress=retire)
 
 
 @pytest.mark.parametrize("change", [pl.col("rating") + 1, pl.int_range(pl.len()).alias("user")])

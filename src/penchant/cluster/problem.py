@@ -73,7 +73,7 @@ class ClusterProblem(Problem):
         self._workers = workers
         plan, parts = read_parts(workers, source)
         counting = workers.keep(vocabulary.count_ids(workers, parts))
-        id_counts: vocabulary.IdCounts = counting.result()
+        id_counts: vocabulary.IdCounts = workers.result(counting)
         users, items = (Vocabulary(ids.to_numpy(writable=True)) for ids in id_counts.ids)
         self.vocabularies = users, items
         size = int(id_counts.counts[USERS].sum())
@@ -142,7 +142,7 @@ class ClusterProblem(Problem):
             task = self._workers.submit(_take, shard.future, shard.checksum, users[low:high])
             tasks.append((slice(starts[low], starts[high]), task))
         for cells, task in tasks:
-            columns[cells], values[cells] = task.result()
+            columns[cells], values[cells] = self._workers.result(task)
         return CSR(starts, columns, values, self.shape[ITEMS])
 
 

@@ -101,7 +101,7 @@ def read_parts(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]
     while len(head) < _HEAD and looked < frame.npartitions:
         looked = 8 * looked + 1
         heads = frame.partitions[:looked].map_partitions(_first_rows, meta=empty)
-        head = workers.client.compute(heads).result()
+        head = workers.result(workers.client.compute(heads))
     plan = _plan(frames.from_memory(head), options)
     used = frame[[name for name in frame.columns if str(name).strip() in plan.columns.values()]]
     read = delayed(run, traverse=False)
@@ -117,12 +117,12 @@ def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any
         raise InputError(f"{name} is not a path. Give dask.dataframe.read_parquet({name!r}).")
     # The workers have working folders of their own.
     path = str(Path(os.path.expanduser(name)).absolute()) if name else name  # noqa: PTH111
-    files = workers.submit(_files, path, name).result()
+    files = workers.result(workers.submit(_files, path, name))
     addresses = workers.addresses()
     shares = np.array_split(np.array(files, object), len(addresses))
     counted = workers.gather([workers.submit(_heights, share.tolist()) for share in shares])
     heights = [height for share in counted for height in share]
-    hive, plan = workers.submit(_survey, files, source).result()
+    hive, plan = workers.result(workers.submit(_survey, files, source))
     most = min(_PART, max(_HEAD, -(-sum(heights) // len(addresses))))
     spans = [
         (file, start, stop)

@@ -41,7 +41,7 @@ def infer_global_kind(
 ) -> tuple[Kind, KindChosen]:
     """The kind of `size` values and a line that says why, from their ends and their quantiles."""
     samples = [workers.submit(_quantiles, part, size // _SAMPLED_VALUES + 1) for part in parts]
-    inferred: tuple[Kind, KindChosen] = workers.submit(_infer_kind, plan, *samples).result()
+    inferred: tuple[Kind, KindChosen] = workers.result(workers.submit(_infer_kind, plan, *samples))
     return inferred
 
 

@@ -1,26 +1,33 @@
 """The connection to a Dask cluster, and which worker does what."""
 
+import asyncio
 import math
 import pkgutil
 import secrets
 import sys
+import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import dask.config
 import numpy as np
-from distributed import Client, Future, KilledWorker, get_worker
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker, SchedulerPlugin, get_worker
 from distributed.comm.core import CommClosedError
+from distributed.scheduler import NoWorkerError
 
 from penchant import __version__
 from penchant.cluster.buffers import Buffer, pack
 from penchant.errors import LimitError, PenchantError, SettingError
 from penchant.kernels import threads
 
-_WAIT_FOR_WORKERS = 60  # seconds
+_WAIT_FOR_WORKERS = 60  # seconds, unless this setting of Dask's is made:
+_WAIT_SETTING = "distributed.scheduler.no-workers-timeout"
+_ASK_VERSION = pkgutil.resolve_name, "penchant:__version__"  # runs where penchant is missing, too
 
 
 class ClusterError(PenchantError, ConnectionError):
@@ -38,6 +45,11 @@ class Workers:
         self.client = client
         self._homes: list[str] = []
         self._kept: list[Future[Any]] = []
+        _check_versions({"the scheduler": _scheduler_version(client)})
+        client.register_plugin(_Unpin())
+        # An adaptive cluster starts a worker only for a task, and keeps it while it holds a result.
+        self.result(self.keep(client.submit(secrets.token_hex, pure=False)))
+        _check_versions(client.run(*_ASK_VERSION, on_error="return"))
         known = client.scheduler_info(n_workers=-1)["workers"].values()
         self._memory = min((it["memory_limit"] or math.inf for it in known), default=math.inf)
 
@@ -67,8 +79,12 @@ class Workers:
         return [self.submit(hold, it, on=home) for it, home in zip(pieces, addresses, strict=False)]
 
     def gather(self, futures: Sequence[Future[Any]]) -> list[Any]:
-        """The results, or the error that a task raised."""
-        return list(self.client.gather(list(futures)))
+        """The results, or the error that a task raised. It ends if the workers stay away."""
+        return list(self.client.sync(_gather, self.client, list(futures)))
+
+    def result(self, future: Future[Any]) -> Any:
+        """As `gather`, for one task."""
+        return self.gather([future])[0]
 
     def keep(self, future: Future[Any]) -> Future[Any]:
         """Have the workers hold a result until `release`."""
@@ -103,6 +119,61 @@ class Workers:
         return homes
 
 
+class _Unpin(SchedulerPlugin):
+    """Frees a task from its worker's address when there is no worker to run it.
+
+    The scheduler offers a waiting task only to a worker at that address, even if others are
+    allowed, and a worker that restarts has a new one.
+    """
+
+    name = "penchant-unpin"
+    idempotent = True
+
+    async def start(self, scheduler: Any) -> None:
+        self.scheduler = scheduler
+
+    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        if finish == "no-worker" and str(key).startswith("penchant-"):
+            self.scheduler.set_restrictions({key: []})
+
+
+async def _gather(client: Any, futures: list[Future[Any]]) -> Any:
+    errors = []
+
+    async def watch() -> None:
+        errors.append(await _until_deserted(client))
+        await client.cancel(futures, asynchronous=True)
+
+    watching = asyncio.ensure_future(watch())
+    try:
+        return await client.gather(futures, asynchronous=True)
+    except CancelledError:
+        if errors:
+            raise errors[0] from None
+        raise
+    finally:
+        watching.cancel()
+
+
+async def _until_deserted(client: Any) -> ClusterError:
+    """Return once the cluster has been without workers, or out of reach, for too long."""
+    patience = parse_timedelta(dask.config.get(_WAIT_SETTING, None) or _WAIT_FOR_WORKERS)
+    last_seen = time.monotonic()
+    while time.monotonic() - last_seen < patience:
+        await asyncio.sleep(min(1, patience / 4))
+        with suppress(OSError):
+            if await asyncio.wait_for(client.nthreads(asynchronous=True), patience):
+                last_seen = time.monotonic()
+    return _no_workers(client, patience)
+
+
+def _no_workers(client: Any, seconds: float) -> ClusterError:
+    return ClusterError(
+        f"The scheduler has had no workers for {seconds:g} seconds. Start some with `dask worker "
+        f"{client.scheduler.address}`, or wait longer with the Dask setting {_WAIT_SETTING}."
+    )
+
+
 def run(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function with as many threads as its worker was given."""
     with threads.using(get_worker().state.nthreads), np.errstate(all="ignore"):
@@ -126,7 +197,6 @@ def connected(client: Any) -> Iterator[Workers]:
                 f"'tcp://10.0.0.1:8786', not {client!r}."
             )
         try:
-            _check_ready(client)
             workers = Workers(client)
             stack.callback(workers.release)
             yield workers
@@ -135,6 +205,8 @@ def connected(client: Any) -> Iterator[Workers]:
                 f"{error.allowed_failures + 1} workers died while running one task, most likely "
                 "for lack of memory. Give each worker more, add workers, or lower the rank."
             ) from error
+        except NoWorkerError as error:
+            raise _no_workers(client, error.timeout) from None
         except (CancelledError, CommClosedError) as error:
             raise ClusterError(
                 "The scheduler was stopped or restarted, and the work on it was lost. Run it again."
@@ -151,20 +223,14 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-def _check_ready(client: Any) -> None:
+def _scheduler_version(client: Any) -> Any:
     try:
-        client.wait_for_workers(1, _WAIT_FOR_WORKERS)
-    except TimeoutError:
-        raise ClusterError(
-            f"The scheduler has had no workers for {_WAIT_FOR_WORKERS} seconds. Start some with "
-            f"`dask worker {client.scheduler.address}`."
-        ) from None
-    ask = pkgutil.resolve_name, "penchant:__version__"  # runs where penchant is missing, too
-    versions = client.run(*ask, on_error="return")
-    try:
-        versions["the scheduler"] = client.run_on_scheduler(*ask)
+        return client.run_on_scheduler(*_ASK_VERSION)
     except ImportError as error:
-        versions["the scheduler"] = error
+        return error
+
+
+def _check_versions(versions: dict[str, Any]) -> None:
     for machine, version in versions.items():
         if isinstance(version, str | ImportError) and version != __version__:
             found = f"penchant {version}" if isinstance(version, str) else "no penchant"
