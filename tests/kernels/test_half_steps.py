@@ -1,5 +1,7 @@
 """The two half-steps, against plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -26,17 +28,22 @@ def direct_case(rng, size):
 def gaussian(step, row, mean, scale):
     """The mean and the precision of one row, and its weighted errors as a function."""
     design, (shifts, roots) = step.design[row.indices].astype(float), step.shifts[row.indices].T
+    own = np.ones(len(roots)) if row.weights is None else row.weights
+    roots = roots * own**0.5
     targets, weights = step.gain * row.data - shifts, (scale * roots) ** 2
-    ridge = step.ridge[0] + len(targets) * step.ridge[1]
+    ridge = step.ridge[0] + np.minimum(own, 1).sum() * step.ridge[1]
     precision = (design.T * weights) @ design + np.diag(ridge)
     centre = np.linalg.solve(precision, design.T @ (weights * targets) + ridge * mean)
     return centre, precision, lambda x: np.sum((roots * (targets - design @ x)) ** 2)
 
 
 @pytest.mark.parametrize("size", [1, 16, 20, 48, 64, 100])
-def test_direct_step_solves_the_normal_equations(size):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_direct_step_solves_the_normal_equations(size, weighted):
     rng = np.random.default_rng(size)
     rows, step = random_rows(rng, COUNTS), direct_case(rng, size)
+    if weighted:
+        rows = replace(rows, weights=rng.uniform(0, 2, len(rows.data)).astype(np.float32))
     means, scales = align(rng.normal(size=(len(rows), size))), rng.uniform(0.5, 2, len(rows))
     solution, errors = means.copy(), np.zeros(len(rows), np.float32)
     step(rows, 0, solution, errors, scales.astype(np.float32))
@@ -89,7 +96,7 @@ def test_conjugate_step_takes_preconditioned_steps(size, steps):
     rows, fixed = random_rows(rng, COUNTS), align(rng.normal(size=(200, size)) / size**0.5)
     diagonal, start = rng.uniform(1, 9, size).astype(np.float32), rng.normal(size=(len(rows), size))
     solution = align(start)
-    ConjugateStep(fixed, diagonal, lambda c: (c - 1, c / 2), steps)(rows, 0, solution)
+    ConjugateStep(fixed, diagonal, lambda c, _: (c - 1, c / 2), steps)(rows, 0, solution)
     for r in range(len(rows)):
         row = rows[r : r + 1]
         y = fixed[row.indices].astype(float)

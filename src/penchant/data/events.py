@@ -15,6 +15,7 @@ from penchant import limits
 from penchant.errors import InputError
 from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR, group
+from penchant.kernels.weights import unit_weight
 
 Kind: TypeAlias = Literal["ratings", "counts"]
 TimeKind: TypeAlias = Literal["date", "number", "order"]
@@ -100,15 +101,22 @@ class Events:
 
     @cached_property
     def pairs(self) -> CSR:
-        """The matrix of merged pairs: counts are summed, and of ratings the latest is kept."""
+        """The matrix of merged pairs: counts are summed, and of ratings the latest is kept.
+
+        The weight of a summed count is the mean of its events' weights, by their counts.
+        """
+        cells = self.cells if self.weights is None else replace(self.cells, weights=self.weights)
         if self.superseded is None:
-            return self.cells
-        merged = self.cells.where(~self.superseded)
+            return cells
+        merged = cells.where(~self.superseded)
         if self.kind == "ratings":
             return merged
         sums = self.sum_by_pair(self.cells.data)
         if sums.max() > np.finfo(np.float32).max:
             raise InputError(f"Counts add up to {sums.max():g}, too large. Scale them down.")
+        if self.weights is not None:
+            weighted = self.sum_by_pair(self.weights * cells.data.astype(np.float64))
+            merged = replace(merged, weights=(weighted / np.where(sums, sums, 1)).astype("f"))
         return merged.with_values(sums.astype(np.float32))
 
     def sum_by_pair(self, column: NDArray[Any]) -> NDArray[Any]:
@@ -191,7 +199,7 @@ class Events:
                 times = log.times.max(initial=0) + steps * (1 if log.has_clock else TICKS)
         weights = None if log.weights is None else self.weights
         if weights is None and log.weights is not None:
-            weights = np.ones(len(self), np.float32)
+            weights = np.full(len(self), unit_weight(log.weights), np.float32)
         return replace(log, cells=self.cells, times=times, weights=weights, types=self.types)
 
     def compacted(self) -> Self:

@@ -115,6 +115,7 @@ class _Search:
         renumbered = np.cumsum(used, dtype=np.int32)[sample.indices] - 1
         sample = replace(sample, indices=renumbered, n_columns=int(used.sum()))
         self.shape, self._values = (len(sample), sample.n_columns), sample.data
+        self._mean_weight = 1.0 if sample.weights is None else float(sample.weights.mean()) or 1.0
         held = rng.random(len(sample.data)) < _HELD_OUT
         held[sample.indptr[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
         self._problem = LocalProblem(sample.where(~held))
@@ -136,7 +137,8 @@ class _Search:
         usual = (
             np.mean(sizes**point.compression) if len(sizes) and not self._preference_range else 1
         )
-        confidence = given.confidence or float(f"{np.clip(point.weight / usual, 1e-12, 1e6):.3g}")
+        confidence = np.clip(point.weight / usual / self._mean_weight, 1e-12, 1e6)
+        confidence = given.confidence or float(f"{confidence:.3g}")
         penalty = float(f"{point.regularization:.3g}")
         if given.regularization is not None:
             penalty = given.regularization

@@ -43,8 +43,8 @@ class ConjugateStep:
     fixed: Floats
     diagonal: Floats
     """The eigenvalues of the fixed side's Gram matrix, plus the penalty."""
-    confidence: Callable[[Floats], tuple[Floats, Floats]]
-    """Turns the values of cells into `c - 1` and `c * t`."""
+    confidence: Callable[[Floats, Floats | None], tuple[Floats, Floats]]
+    """Turns the values and weights of cells into `c - 1` and `c * t`."""
     steps: int
 
     @property
@@ -57,7 +57,7 @@ class ConjugateStep:
         """Improve `solution`, one aligned row for each of `rows`, in place."""
         vectors = aligned(6, self.fixed.shape[1])
         vectors[_DIAGONAL], vectors[_INVERSE] = self.diagonal, 1 / self.diagonal
-        cells = rows.indptr, rows.indices, *self.confidence(rows.data)
+        cells = rows.indptr, rows.indices, *self.confidence(rows.data, rows.weights)
         _improve(*cells, self.fixed, self.steps, solution, vectors, lines_of(self.fixed, _UNROLLED))
 
 

@@ -14,6 +14,7 @@ def refit_factor(
     indptr: Offsets,
     columns: np.ndarray,
     residuals: Floats,
+    weights: Floats | None,
     first: int,
     stop: int,
     own: Floats,
@@ -24,22 +25,26 @@ def refit_factor(
     """Write `own[:, NEW]` for rows `first` to `stop`, and give their squared error.
 
     The same pass takes the last factor out of the residuals and puts this factor's old value back,
-    which halves the memory traffic. A row of `n` cells has the penalty `ridge[0] + n * ridge[1]`;
-    with an infinite penalty, it keeps its old value. `columns` is unsigned.
+    which halves the memory traffic. An effective count of `n` pays `ridge[0] + n * ridge[1]`;
+    with an infinite penalty, a row keeps its old value. `columns` is unsigned.
     """
     total = 0.0
     for row in range(first, stop):
         last, old = own[row, LAST], own[row, OLD]
-        gradient = curvature = squares = np.float32(0)
+        gradient = curvature = squares = light = np.float32(0)
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = columns[cell]
             residual = residuals[cell] - last * other[column, LAST] + old * other[column, OLD]
             residuals[cell] = residual
             error = residual - old * other[column, NEW]
-            gradient += error * other[column, NEW]
-            curvature += other[column, NEW] * other[column, NEW]
-            squares += error * error
-        penalty = ridge[0] + (indptr[row + 1] - indptr[row]) * ridge[1]
+            weight = np.float32(1)
+            if weights is not None:
+                weight = weights[cell]
+                light += max(np.float32(1) - weight, np.float32(0))
+            gradient += weight * error * other[column, NEW]
+            curvature += weight * other[column, NEW] * other[column, NEW]
+            squares += weight * error * error
+        penalty = ridge[0] + (indptr[row + 1] - indptr[row] - light) * ridge[1]
         optimum = (gradient + np.float64(old) * curvature) / (curvature + penalty)
         own[row, NEW] = old if penalty == np.inf else max(floor, optimum)
         change = np.float64(own[row, NEW] - old)

@@ -30,6 +30,7 @@ from penchant.kernels.rowwise import add_scaled, clear, dot, fetch, set_product,
 from penchant.kernels.simd import TILE_HEIGHT, prefetch
 from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import fill_normal
+from penchant.kernels.weights import effective_counts, relative_weights
 
 _BLOCK = 64  # design rows per block; with the Gram matrix they stay in the first-level cache
 _AHEAD = 12
@@ -51,9 +52,10 @@ class DirectStep:
     """(columns, 2): a cell's target is `gain * value` less the first; the second scales its row."""
     gain: float
     ridge: Floats
-    """(2, width): a row with `n` cells has the penalty `ridge[0] + n * ridge[1]`."""
+    """(2, width): a row with an effective count of `n` pays `ridge[0] + n * ridge[1]`."""
     key: int
     """The key of the random streams that draws come from."""
+    unit_weight: float = 1.0
 
     @classmethod
     def of(
@@ -64,13 +66,14 @@ class DirectStep:
         gain: float,
         ridge: Doubles,
         key: int = 0,
+        unit_weight: float = 1.0,
     ) -> Self:
         """Pack a shift and a weight for each column, and a ridge without its padding."""
         packed = np.empty((len(design), 2), np.float32)
         packed[:, 0], packed[:, 1] = shifts, np.sqrt(weights)
         full = np.ones((2, design.shape[1]), np.float32)
         full[:, : ridge.shape[1]] = ridge
-        return cls(design, packed, gain, full, key)
+        return cls(design, packed, gain, full, key, unit_weight)
 
     @property
     def costs(self) -> tuple[float, float]:
@@ -86,16 +89,22 @@ class DirectStep:
         errors: Floats | None = None,
         row_scale: Floats | None = None,
         draw: Floats | None = None,
+        counts: ArrayLike | None = None,
     ) -> None:
         """Solve `rows`, the first of which is row number `first` of its side.
 
         `solution` holds the prior means on entry. `errors` gets each row's weighted squared error:
         that of the draw if one is asked for. `row_scale` is the root of each row's weight.
+        `counts` take the place of the rows' effective counts in the penalty.
         """
-        width = self.design.shape[1]
+        width, weights = self.design.shape[1], relative_weights(rows.weights, self.unit_weight)
         none = np.empty(0, np.float32)
+        if counts is None and weights is not None:
+            counts = effective_counts(rows, self.unit_weight)
         _solve(
             *(rows.indptr, rows.indices, rows.data),
+            none if weights is None else np.sqrt(weights),
+            none if counts is None else np.asarray(counts, np.float32),
             *(self.design, self.shifts, np.float32(self.gain), self.ridge, self.key, first),
             solution,
             none if errors is None else errors,
@@ -112,6 +121,8 @@ def _solve(
     indptr: Offsets,
     columns: Indices,
     values: Floats,
+    roots: Floats,
+    counts: Floats,
     design: Floats,
     shifts: Floats,
     gain: np.float32,
@@ -131,14 +142,15 @@ def _solve(
         start, stop = indptr[row], indptr[row + 1]
         count, short = stop - start, stop - start <= _SHORT * width
         scale = row_scale[row] if len(row_scale) else _ONE
+        effective_count = counts[row] if len(counts) else np.float32(count)
         for k in range(width):
-            penalty = ridge[0, k] + np.float32(count) * ridge[1, k]
+            penalty = ridge[0, k] + effective_count * ridge[1, k]
             vectors[_RIDGE, k], vectors[_STD, k] = penalty, _ONE / np.float32(math.sqrt(penalty))
         if drawing:
             fill_normal(vectors, _NOISE, width, key, 2 * (first + row), 1.0)
             if short:
                 fill_normal(vectors, _CELL_NOISE, count, key, 2 * (first + row) + 1, 1.0)
-        cells = columns, values, start, stop, design, shifts, gain, scale
+        cells = columns, values, roots, start, stop, design, shifts, gain, scale
         squares = 0.0
         if short:
             _solve_dual(*cells, solution, row, tile, gram, vectors)
@@ -151,6 +163,7 @@ def _solve(
                 column = np.uint32(columns[cell])
                 target = gain * values[cell] - shifts[column, 0]
                 error = (target - dot(vectors, SECOND, design, column, width)) * shifts[column, 1]
+                error *= roots[cell] if len(roots) else _ONE
                 squares += error * error
         if len(errors):
             errors[row] = squares
@@ -160,6 +173,7 @@ def _solve(
 def _solve_primal(
     columns: Indices,
     values: Floats,
+    roots: Floats,
     start: int,
     stop: int,
     design: Floats,
@@ -188,7 +202,7 @@ def _solve_primal(
         for slot in range(depth):
             cell = np.uint64(base + slot)
             column = np.uint32(columns[cell])
-            root = scale * shifts[column, 1]
+            root = scale * shifts[column, 1] * (roots[cell] if len(roots) else _ONE)
             target = gain * values[cell] - shifts[column, 0]
             squares += root * root * target * target
             set_scaled(tile, slot, root, design, column, width)
@@ -219,6 +233,7 @@ def _solve_primal(
 def _solve_dual(
     columns: Indices,
     values: Floats,
+    roots: Floats,
     start: int,
     stop: int,
     design: Floats,
@@ -246,7 +261,7 @@ def _solve_dual(
         fetch(design, soon, width)
         prefetch(shifts, (soon, 0))
         column = np.uint32(columns[cell])
-        root = scale * shifts[column, 1]
+        root = scale * shifts[column, 1] * (roots[cell] if len(roots) else _ONE)
         target = gain * values[cell] - shifts[column, 0]
         residual = root * (target - dot(solution, row, design, column, width))
         set_product(tile, slot, vectors, _STD, design, column, width)

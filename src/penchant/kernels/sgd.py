@@ -28,6 +28,7 @@ _INTERLEAVED = 8
 # from memory or another core, and near enough for the first-level cache to hold them.
 _AHEAD, _NEAREST, _FURTHEST = 3072, 16, 48
 _SPINS = 200_000  # before a waiting thread offers its core to others
+_LONGEST_STEP = 0.2  # caps rate * weight, so that a heavy rating cannot overshoot
 _UNROLLED = (16, 32, 64, 128)
 # Long stripes reuse each cached item row more often; short ones balance the threads better.
 _STRIPE, _STRIPES = 100_000, (16, 100)
@@ -59,6 +60,7 @@ class BlockedRatings:
     cells: Indices
     """One (user, item) pair a row."""
     values: Floats
+    weights: Floats | None
     blocks: Offsets
     """Band `b` of stripe `s` is the cells from `blocks[s, b]` up to `blocks[s, b + 1]`."""
 
@@ -73,16 +75,26 @@ class BlockedRatings:
         blocked = cls(
             np.empty((size, 2), np.int32),
             np.empty(size, np.float32),
+            None if by_user.weights is None else np.empty(size, np.float32),
             np.zeros((stripe_count, band_count + 1), np.int64),
         )
 
         def fill(stripe: int) -> None:
             users = stripes[stripe], stripes[stripe + 1]
-            source = by_user.indptr, by_user.indices, by_user.data
-            target = blocked.cells, blocked.values, blocked.blocks[stripe]
-            _bucket(
-                *source, *users, bands, offset, 1 / scale, *target, np.zeros((256, 2), np.int64)
+            columns = (
+                (by_user.data, blocked.values, offset, 1 / scale),
+                (by_user.weights, blocked.weights, 0.0, 1.0),
             )
+            for given, out, shift, gain in columns:
+                if given is not None:
+                    source = by_user.indptr, by_user.indices, given, *users, bands, shift, gain
+                    _bucket(
+                        *source,
+                        blocked.cells,
+                        out,
+                        blocked.blocks[stripe],
+                        np.zeros((256, 2), np.int64),
+                    )
 
         threads.each(fill, range(stripe_count))
         return blocked
@@ -102,7 +114,16 @@ class BlockedRatings:
             try:
                 for turn in queue:
                     blocks, done = self.blocks[stripes[turn]], 0
-                    place = self.cells, self.values, blocks, bands, crossed, turn, errors
+                    place = (
+                        self.cells,
+                        self.values,
+                        self.weights,
+                        blocks,
+                        bands,
+                        crossed,
+                        turn,
+                        errors,
+                    )
                     while (done := _sweep(*place, done, *parameters, *step, *variant)) < len(bands):
                         if abandoned.is_set():
                             return
@@ -118,7 +139,7 @@ class BlockedRatings:
 def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, step: Step) -> None:
     """Run one epoch over the cells as they are given, on one thread."""
     blocks, first = np.array([0, len(values)]), np.zeros(1, np.int64)
-    place = cells, values, blocks, first, first.copy(), 0, np.zeros(1)
+    place = cells, values, None, blocks, first, first.copy(), 0, np.zeros(1)
     _sweep(*place, 0, *parameters, *step, lines_of(parameters.user_factors, _UNROLLED), None)
 
 
@@ -160,6 +181,7 @@ def _bucket(
 def _sweep(
     cells: Indices,
     values: Floats,
+    weights: Floats | None,
     blocks: Offsets,
     bands: Offsets,
     crossed: Offsets,
@@ -185,6 +207,7 @@ def _sweep(
     ahead = np.uint64(min(max(_AHEAD // width, _NEAREST), _FURTHEST))
     step, decay = np.float32(rate), np.float32(1 - rate * penalty)
     bias_step, bias_decay = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
+    heaviest = np.float32(max(1.0, _LONGEST_STEP / rate))
     for position in range(done, len(bands)):
         band, spins = bands[position], 0
         while acquire(crossed, 8 * band) != turn:
@@ -199,7 +222,14 @@ def _sweep(
             fetch(p, cells[soon, 0], width)
             u, i = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
             error = values[cell] - user_bias[u] - item_bias[i] - dot(p, u, q, i, width)
-            squares += error * error
+            if weights is None:
+                squares += error * error
+            else:
+                count = min(weights[cell], np.float32(1))
+                squares += count * error * error
+                error *= min(weights[cell], heaviest)
+                decay = np.float32(1) - count * np.float32(rate * penalty)
+                bias_decay = np.float32(1) - count * np.float32(bias_rate * bias_penalty)
             user_bias[u] = bias_decay * user_bias[u] + bias_step * error
             item_bias[i] = bias_decay * item_bias[i] + bias_step * error
             _update(p, u, q, i, width, step * error, decay, floor)

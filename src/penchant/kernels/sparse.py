@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from penchant.kernels import threads
-from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
+from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.compiler import kernel
 from penchant.kernels.rowwise import add_scaled, fetch
 from penchant.kernels.simd import prefetch
@@ -27,6 +27,8 @@ class CSR:
     indices: Indices
     data: Floats
     n_columns: int
+    weights: Floats | None = None
+    """A weight for each cell, which every selection of cells carries along. None means all 1."""
 
     @classmethod
     def from_cells(
@@ -51,7 +53,8 @@ class CSR:
         """A range of rows, sharing this matrix's cells."""
         indptr = self.indptr[rows.start : rows.stop + 1]
         cells = slice(indptr[0], indptr[-1])
-        return type(self)(indptr - indptr[0], self.indices[cells], self.data[cells], self.n_columns)
+        part = indptr - indptr[0], self.indices[cells], self.data[cells], self.n_columns
+        return type(self)(*part, None if self.weights is None else self.weights[cells])
 
     @cached_property
     def counts(self) -> Offsets:
@@ -71,7 +74,7 @@ class CSR:
     def transposed(self) -> Self:
         """The same cells, column by column."""
         by_column = group(self.indices, self.n_columns, self.row_indices(), self.data)
-        return type(self)(*by_column, len(self))
+        return self._weighted(type(self)(*by_column, len(self)), CSR.transposed)
 
     def with_values(self, values: Floats) -> Self:
         """The same cells with other values."""
@@ -84,13 +87,13 @@ class CSR:
         kept = self._with_room(counts)
         cells = self.indptr, self.indices, self.data, keep, kept.indptr, kept.indices, kept.data
         self._each(lambda rows: _keep(*cells, rows.start, rows.stop))
-        return kept
+        return self._weighted(kept, lambda weights: weights.where(keep))
 
     def take(self, rows: Indices | Offsets) -> Self:
         """A copy of the given rows, in the given order."""
         taken = self._with_room(self.counts[rows])
         _copy_runs(self, self.indptr[rows], taken.counts, taken, taken.indptr)
-        return taken
+        return self._weighted(taken, lambda weights: weights.take(rows))
 
     def search(self, rows: Indices, columns: Indices) -> tuple[Offsets, Mask]:
         """Where each cell is or would go, and whether it is there. Rows must be in range."""
@@ -112,6 +115,18 @@ class CSR:
             threads.row_ranges(self.indptr, 8 * dense.shape[1], dense.shape[1]),
         )
         return product
+
+    def row_totals(self, values: Floats | Doubles) -> Doubles:
+        """Each row's sum of a number for each cell."""
+        totals, filled = np.zeros(len(self)), self.counts > 0
+        totals[filled] = np.add.reduceat(values, self.indptr[:-1][filled], dtype=np.float64)
+        return totals
+
+    def _weighted(self, result: Self, select: Callable[["CSR"], "CSR"]) -> Self:
+        """A selection of these cells with its weights, which `select` picks like the values."""
+        if self.weights is None:
+            return result
+        return replace(result, weights=select(replace(self, data=self.weights, weights=None)).data)
 
     def _each(self, work: Callable[[slice], None]) -> None:
         threads.each(

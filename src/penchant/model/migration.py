@@ -27,7 +27,8 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
         high = description["bounds"][1]
         liked_value = min(rating["offset"] + rating["scale"], math.inf if high is None else high)
         weight, bias_weight = ([ranking["rating_weight"], 100], 1) if ranking else ([1, 0], 0.6)
-        scorers.append(rating | {"name": "rating", "weight": weight, "bias_weight": bias_weight})
+        rating |= {"unit_weight": 1.0, "bias_weight": bias_weight}
+        scorers.append(rating | {"name": "rating", "weight": weight})
     if rating is not None and ranking is None:
         scorers.append({"name": "popularity", "weight": [0.8, 0]})
         arrays = arrays | {"items.popularity.counts": arrays["items.counts"]}

@@ -76,7 +76,7 @@ class RatingScorer(Scorer):
         model, first, again, newcomers = grown.model, [], [], []
         for touched in update.touched:
             fold_in = RatingFoldIn(model, touched.side)
-            means = fold_in.anchors(touched.rows, touched.before, touched.after.counts)
+            means = fold_in.anchors(touched.rows, touched.before, fold_in.counts(touched.after))
             first.append((touched, means))
             again.append((touched.where(touched.unsettled), means[touched.unsettled]))
             # New rows are solved once more, now that new users and new items can meet.
@@ -96,7 +96,7 @@ class RatingScorer(Scorer):
             arrays[f"{name}.rating.factors"] = self.factors(side)
             arrays[f"{name}.rating.bias"], arrays[f"{name}.rating.weight"] = rows.bias, rows.weight
             arrays |= {f"{name}.prior.{key}": array for key, array in rows.prior._asdict().items()}
-        keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps"
+        keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps", "unit_weight"
         settings = {key: getattr(self.model, key) for key in keys}
         return settings | {"bias_weight": self.bias_weight}, arrays
 
@@ -111,6 +111,7 @@ class RatingScorer(Scorer):
             bool(settings["biases"]),
             bool(settings["nonnegative"]),
             whole("sweeps", settings["sweeps"], 1, 100),
+            real("unit_weight", settings["unit_weight"], 1e-45, FLOAT32_MAX),
         )
         return cls(model, real("bias_weight", settings["bias_weight"], 0, 1))
 

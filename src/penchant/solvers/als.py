@@ -47,9 +47,8 @@ class ALSTrainer(PenalizedTrainer):
         design = align(self.factors[other], rank + self.biases)
         design[:, rank : rank + self.biases] = 1
         shifts = self.bias[other] + np.float32(self.offset / self.scale)
-        step = DirectStep.of(
-            design, shifts, 1.0, 1 / self.scale, self.ridge(epoch)[:, : rank + self.biases]
-        )
+        ridge, unit = self.ridge(epoch)[:, : rank + self.biases], self.problem.moments.unit_weight
+        step = DirectStep.of(design, shifts, 1.0, 1 / self.scale, ridge, unit_weight=unit)
         solution = aligned(self.problem.shape[side], design.shape[1])
         self.problem.solve(side, step, solution, *errors)
         self.factors[side][:, :rank] = solution[:, :rank]

@@ -1,8 +1,10 @@
 """The mean of many products of factors, held as one product of bounded rank."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, Offsets, aligned, padded
+from penchant.kernels.arrays import Doubles, Floats, aligned, padded
 from penchant.kernels.dense import cross, multiply
 
 
@@ -13,7 +15,7 @@ class ProductAverage:
     by its number of ratings, so it keeps the directions that matter for likely cells.
     """
 
-    def __init__(self, counts: tuple[Offsets, Offsets], rank: int) -> None:
+    def __init__(self, counts: Sequence[np.ndarray], rank: int) -> None:
         self._rank, self._kept = rank, 2 * (rank + 1)  # keeping more gains under 0.0001
         width = padded(self._kept + 2 * rank)
         self._sides = [aligned(len(side), width) for side in counts]

@@ -76,13 +76,13 @@ class BayesianTrainer(Trainer[RatingFactors]):
                 )
         self.precision = _INITIAL_PRECISION
         self.burn_in = min(_BURN_IN, self.epochs // 3)
-        self.average = ProductAverage(problem.counts, rank)
+        self.average = ProductAverage(problem.effective_counts, rank)
         self.bias_sums = [np.zeros(size) for size in problem.shape]
         self.weight_sums = [np.zeros(size) for size in problem.shape]
 
     def step(self, epoch: int) -> float:
         users, items = self.chains
-        size = users.problem.moments.size
+        size = users.problem.moments.effective_size
         for chain, other in ((users, items), (items, users)):
             error = chain.sweep(other, self.precision, sample_weights=epoch >= _UNWEIGHTED_SWEEPS)
             if not math.isfinite(error):
@@ -104,7 +104,8 @@ class BayesianTrainer(Trainer[RatingFactors]):
     def result(self) -> RatingFactors:
         factors = self.average.factors(self.rank)
         users, items = (self._side(side, factors) for side in (USERS, ITEMS))
-        part = RatingFactors((users, items), self.rank, self.offset, self.scale)
+        unit = self.chains[USERS].problem.moments.unit_weight
+        part = RatingFactors((users, items), self.rank, self.offset, self.scale, unit_weight=unit)
         for side in (USERS, ITEMS):
             part.sides[side].prior.ridge[:] += self._implied_penalty(part, side)
         return part
@@ -118,7 +119,9 @@ class BayesianTrainer(Trainer[RatingFactors]):
         # The prior's covariance is that of the posterior means plus that of a draw around them.
         change = self._basis_change(self.chains[1 - side], factors[1 - side])
         deviations = multiply(chain.draw, change) - rows
-        likeness = chain.counts**-2.0  # a new row is most like those with few ratings
+        likeness = (
+            np.maximum(chain.counts, 1) ** -2.0
+        )  # a new row is most like those with few ratings
         mean = (likeness / likeness.sum()).astype(np.float32) @ rows
         rows -= mean
         scatter = (cross(rows, rows) + cross(deviations, deviations))[:size, :size]
@@ -147,7 +150,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
         cells = self.chains[side].problem.rows(side)
         rows = np.arange(0, len(cells), 1 + len(cells.data) // _CALIBRATING_RATINGS)
         position, gradient = part.balance(cells.take(rows), side, rows)
-        squares, counts = position**2 + 1e-18, cells.counts[rows, None]
+        squares, counts = position**2 + 1e-18, self.chains[side].counts[rows, None]
         needed = (gradient - part.sides[side].prior.ridge[0] * position) * position / squares
         mean_count, penalty = (
             np.average(np.broadcast_to(of, position.shape), 0, squares) for of in (counts, needed)

@@ -7,6 +7,7 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, align
 from penchant.kernels.coordinate import LAST, NEW, OLD, refit_factor
+from penchant.kernels.weights import relative_weights
 from penchant.solvers.factors import RatingFactors, Start
 from penchant.solvers.penalized import PenalizedTrainer
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem
@@ -57,6 +58,8 @@ class CoordinateTrainer(PenalizedTrainer):
             self.factors[USERS][:] = 0  # so each factor first fits the earlier ones' residual
         self.rows = problem.by_user, problem.by_item
         self.residuals = [self._residuals(side) for side in (USERS, ITEMS)]
+        unit = problem.moments.unit_weight
+        self.weights = [relative_weights(rows.weights, unit) for rows in self.rows]
         self.chunks = [threads.row_ranges(rows.indptr, 30, 300) for rows in self.rows]
         self.tables = [np.zeros((size, 4), np.float32) for size in problem.shape]
         self.by_factor = [factors[:, : self.rank].T.copy() for factors in self.factors]
@@ -99,6 +102,7 @@ class CoordinateTrainer(PenalizedTrainer):
             self.rows[side].indptr,
             self.rows[side].indices.view(np.uint32),
             self.residuals[side],
+            self.weights[side],
         )
         rest = self.tables[side], self.tables[1 - side], ridge, floor
         chunks = self.chunks[side]

@@ -8,11 +8,10 @@ import numpy as np
 from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets, align, aligned
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import CSR
+from penchant.kernels.weights import relative_weights
 from penchant.solvers.moments import Moments
 
-_HIGHEST_PREFERENCE = (
-    1.25  # the highest preference: more would make lists chase the best-rated items
-)
+_HIGHEST_PREFERENCE = 1.25  # more would make lists chase the best-rated items
 
 
 class Prior(NamedTuple):
@@ -52,6 +51,8 @@ class RatingFactors:
     sweeps: int = 1
     """The passes that an update makes. More than one are stable only near the minimum of a
     well-penalized objective, which an average of samples is not."""
+    unit_weight: float = 1.0
+    """The weight of a full rating in the training data."""
 
     def scores(self, users: Indices, items: Indices) -> Floats:
         """The predictions for pairs of rows, before the offset and the scale."""
@@ -82,6 +83,12 @@ class RatingFactors:
         left -= self.scores(cells.indices, own) if side else self.scores(own, cells.indices)
         return left
 
+    def precisions(self, cells: CSR, side: int) -> Floats:
+        """What multiplies each cell's squared error, apart from the weight of its own row."""
+        of_columns = self.sides[1 - side].weight[cells.indices]
+        weights = relative_weights(cells.weights, self.unit_weight)
+        return of_columns if weights is None else of_columns * weights
+
     def balance(self, cells: CSR, side: int, rows: Offsets) -> tuple[Doubles, Doubles]:
         """Each row's deviation from the prior mean, and the gradient of its log-likelihood.
 
@@ -90,7 +97,7 @@ class RatingFactors:
         """
         own, other, (mean, axes, _) = self.sides[side], self.sides[1 - side], self.sides[side].prior
         residuals = cells.with_values(
-            self.residuals(cells, side, rows) * other.weight[cells.indices]
+            self.residuals(cells, side, rows) * self.precisions(cells, side)
         )
         constant = align(np.full((cells.n_columns, 1), float(self.biases)))
         on_factors, on_bias = (
@@ -130,8 +137,12 @@ class Confidence:
         low = max(moments.lowest, mean - 3 * spread)
         return low if low < mean else mean - spread, mean
 
-    def __call__(self, values: Floats) -> tuple[Any, Any]:
+    def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[Any, Any]:
         """For each value, its confidence less 1, and its confidence times its preference."""
+        if weights is not None:
+            extra, targets = self(values)
+            weights = np.minimum(weights, 1e6 / np.maximum(extra + 1, 1))
+            return (extra + 1) * weights - 1, targets * weights
         if self.preference_range is None:
             sizes = values**self.compression if self.compression else np.sign(values)
             # Past a million, the cells that were not observed would be lost to rounding.

@@ -1,8 +1,10 @@
 """Fold-in: solving rows of one side against the other side as it stands, with no refit."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Offsets, align, aligned
@@ -10,6 +12,7 @@ from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.dense import multiply
 from penchant.kernels.direct import DirectStep
 from penchant.kernels.sparse import CSR
+from penchant.kernels.weights import effective_counts
 from penchant.solvers.factors import ImplicitFactors, RatingFactors, SideFactors
 from penchant.solvers.implicit import eigenbasis
 from penchant.solvers.problem import map_rows
@@ -32,22 +35,25 @@ class RatingFoldIn:
         if model.biases:
             self.design[:, : model.rank + 1] += self.prior.axes[-1].astype(np.float32)
         shifts = other.bias + np.float32(model.offset / model.scale)
-        self.step = DirectStep.of(
-            self.design, shifts, other.weight, 1 / model.scale, self.prior.ridge
-        )
+        columns = self.design, shifts, other.weight, 1 / model.scale
+        self.step = DirectStep.of(*columns, self.prior.ridge, unit_weight=model.unit_weight)
 
-    def penalties(self, counts: Offsets) -> Doubles:
+    def counts(self, rows: CSR) -> NDArray[Any]:
+        """The number of ratings in each row, where a light one counts as a fraction."""
+        return effective_counts(rows, self.model.unit_weight)
+
+    def penalties(self, counts: NDArray[Any]) -> Doubles:
         """The penalty along each axis, for rows with these numbers of ratings."""
         return np.asarray(self.prior.ridge[0] + counts[:, None] * self.prior.ridge[1])
 
-    def anchors(self, rows: Offsets, cells: CSR, counts: Offsets) -> Doubles:
+    def anchors(self, rows: Offsets, cells: CSR, counts: NDArray[Any]) -> Doubles:
         """The prior means for which these rows, as they are, best fit their ratings in `cells`.
 
-        As the rows grow to `counts` ratings, the penalty that this adds still targets towards the
+        As the rows grow to `counts` ratings, the penalty that this adds still pulls towards the
         prior's own mean.
         """
         deviation, gradient = self.model.balance(cells, self.side, rows)
-        shift = (self.penalties(cells.counts) * deviation - gradient) / self.penalties(counts)
+        shift = (self.penalties(self.counts(cells)) * deviation - gradient) / self.penalties(counts)
         return np.asarray(self.prior.mean + shift @ self.prior.axes.T)
 
     def solve(
@@ -73,14 +79,14 @@ class RatingFoldIn:
         return solution[:, : self.model.rank + 1]
 
     def _solve_nonnegative(self, rows: CSR, means: Doubles, weight: Floats) -> Doubles:
-        """ADMM: an added penalty targets the solution towards its own projection."""
+        """ADMM: an added penalty pulls the solution towards its own projection."""
         axes, size = self.prior.axes, self.model.rank + 1
         rho = np.zeros((2, size))
         rho[1] = np.mean(self.design[:, :size] ** 2) + 1e-6
         ridge = self.step.ridge.copy()
         ridge[:, :size] += rho
-        step, own = replace(self.step, ridge=ridge), self.penalties(rows.counts)
-        added = rows.counts[:, None] * rho[1]
+        step, own = replace(self.step, ridge=ridge), self.penalties(self.counts(rows))
+        added = self.counts(rows)[:, None] * rho[1]
         floor = np.append(np.zeros(size - 1), -np.inf)
         allowed, dual = np.maximum(means @ axes.T, floor), np.zeros(means.shape)
         for _ in range(_PROJECTIONS):
@@ -94,10 +100,10 @@ class RatingFoldIn:
         """What each rating of one row adds to its factors' product with a column's."""
         size, axes = self.model.rank + 1, self.prior.axes
         design = self.design[row.indices, :size].astype(np.float64)
-        shifts, roots = self.step.shifts[row.indices].T
-        weights = weight * roots**2
+        shifts = self.step.shifts[row.indices, 0]
+        weights = weight * self.model.precisions(row, self.side)
         residuals = row.data / self.model.scale - shifts - design @ (self.prior.mean @ axes)
-        system = (design.T * weights) @ design + np.diag(self.penalties(row.counts)[0])
+        system = (design.T * weights) @ design + np.diag(self.penalties(self.counts(row))[0])
         target = self.design[column, :size] - self.model.biases * axes[-1]
         return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * residuals)
 
@@ -122,7 +128,7 @@ class ImplicitFoldIn:
     def contributions(self, row: CSR, column: int) -> Doubles:
         """What each observation of one row adds to its score for a column."""
         fixed = self.step.fixed[row.indices].astype(np.float64)
-        extra, targets = self.model.confidence(row.data)
+        extra, targets = self.model.confidence(row.data, row.weights)
         system = (fixed.T * extra) @ fixed + np.diag(self.step.diagonal)
         influence = np.linalg.solve(system, self.step.fixed[column])
         return np.asarray(fixed @ influence * targets)

@@ -37,7 +37,7 @@ class Chain:
         rng: np.random.Generator,
     ) -> None:
         self.problem, self.side, self.rank, self.rng = problem, side, rank, rng
-        self.counts, self.features = problem.counts[side], features
+        self.counts, self.features = problem.effective_counts[side], features
         rows, size = len(self.counts), len(features.groups)
         self._feature_gram = cross(features.values, features.values)[:size, :size]
         self._penalties = np.append(1.0, np.full(features.groups.max(), 100.0))
@@ -63,7 +63,8 @@ class Chain:
         shifts = other.draw[:, self.rank] + np.float32(offset / scale)
         weights = precision * other.tempered_weights(self.counts.mean())
         ridge = np.array([np.ones(size), np.zeros(size)])
-        step = DirectStep.of(self._design, shifts, weights, 1 / scale, ridge, draw_key(self.rng))
+        key, unit = draw_key(self.rng), self.problem.moments.unit_weight
+        step = DirectStep.of(self._design, shifts, weights, 1 / scale, ridge, key, unit)
         errors = np.empty(len(self.counts), np.float32)
         self.problem.solve(self.side, step, self.mean, errors, np.sqrt(self.weight), self.draw)
         multiply(self.mean, unwhiten, self.mean)
@@ -71,7 +72,10 @@ class Chain:
         if sample_weights:
             self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype("f")
             self.weight /= _WEIGHT_SHAPE + errors / 2
-        return float(np.dot(errors, self.weight.astype(np.float64))) / self.problem.moments.size
+        return (
+            float(np.dot(errors, self.weight.astype(np.float64)))
+            / self.problem.moments.effective_size
+        )
 
     @property
     def noise(self) -> float:

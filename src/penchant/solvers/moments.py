@@ -7,6 +7,7 @@ import numpy as np
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats
+from penchant.kernels.weights import unit_weight
 
 _CHUNK = 1 << 16  # stays in the cache over the passes
 
@@ -21,32 +22,42 @@ class Moments(NamedTuple):
     highest: float
     at_lowest: int
     at_highest: int
+    effective_size: float
+    """The count, where a light value is a fraction of one. So it is in the mean and variance."""
+    unit_weight: float
 
     @classmethod
-    def of(cls, values: Floats) -> "Moments":
+    def of(cls, values: Floats, weights: Floats | None = None) -> "Moments":
         """Measure at least one value."""
+        unit = unit_weight(weights)
 
         def measure(start: int) -> Moments:
             part = values[start : start + _CHUNK]
             low, high = part.min(), part.max()
             at_ends = int(np.count_nonzero(part == low)), int(np.count_nonzero(part == high))
-            wide = part.astype(np.float64)
-            mean = float(wide.mean())
+            wide, fractions, size = part.astype(np.float64), None, float(len(part))
+            if weights is not None:
+                fractions = np.clip(weights[start : start + _CHUNK] / unit, 1e-9, 1, dtype=float)
+                size = float(fractions.sum())
+            mean = float(np.average(wide, weights=fractions))
             wide -= mean
-            variance = float(wide @ wide) / len(part)
-            return cls(len(part), mean, variance, float(low), float(high), *at_ends)
+            variance = float(wide @ (wide if fractions is None else wide * fractions)) / size
+            return cls(len(part), mean, variance, float(low), float(high), *at_ends, size, unit)
 
         return cls.pooled(threads.each(measure, range(0, len(values), _CHUNK)))
 
     @classmethod
     def pooled(cls, parts: list["Moments"]) -> "Moments":
         """The moments of all the parts together."""
-        sizes, means, variances, lows, highs, at_lows, at_highs = np.array(parts).T
-        mean = float(np.average(means, weights=sizes))
-        variance = float(np.average(variances + (means - mean) ** 2, weights=sizes))
+        sizes, means, variances, lows, highs, at_lows, at_highs, effective, units = np.array(
+            parts
+        ).T
+        mean = float(np.average(means, weights=effective))
+        variance = float(np.average(variances + (means - mean) ** 2, weights=effective))
         low, high = float(lows.min()), float(highs.max())
         at_ends = int(at_lows[lows == low].sum()), int(at_highs[highs == high].sum())
-        return cls(int(sizes.sum()), mean, variance, low, high, *at_ends)
+        weighting = float(effective.sum()), float(np.median(units))
+        return cls(int(sizes.sum()), mean, variance, low, high, *at_ends, *weighting)
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 With values standardized, and `n` the number of ratings in a row, they minimize
 
-    sum over ratings of (value - user bias - item bias - p @ q)^2
+    sum over ratings of weight * (value - user bias - item bias - p @ q)^2
         + regularization * sum over rows of n * |factors|^2
 
 A fixed penalty is added, because rows with few ratings would otherwise overfit: see `ridge`.
@@ -92,7 +92,8 @@ class PenalizedTrainer(Trainer[RatingFactors]):
 
     def rmse(self, squares: float) -> float:
         """A standardized sum of squared errors, as a root mean in the user's units."""
-        return float(self.scale * np.sqrt(np.maximum(squares, 0) / self.problem.moments.size))
+        size = self.problem.moments.effective_size
+        return float(self.scale * np.sqrt(np.maximum(squares, 0) / size))
 
     def part(self, factors: list[Floats], biases: list[Floats]) -> RatingFactors:
         """A result with these parameters."""
@@ -101,7 +102,7 @@ class PenalizedTrainer(Trainer[RatingFactors]):
             SideFactors(rows, bias, np.ones(len(bias), np.float32), prior)
             for rows, bias in zip(factors, biases, strict=True)
         )
-        kind = self.biases, self.nonnegative, self.update_sweeps
+        kind = self.biases, self.nonnegative, self.update_sweeps, self.problem.moments.unit_weight
         return RatingFactors((users, items), self.rank, self.offset, self.scale, *kind)
 
     def result(self) -> RatingFactors:

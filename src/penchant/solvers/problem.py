@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Offsets
 from penchant.kernels.sparse import CSR
+from penchant.kernels.weights import effective_counts
 from penchant.solvers.moments import Moments
 
 USERS, ITEMS = 0, 1
@@ -33,6 +35,14 @@ def map_rows(step: HalfStep, rows: CSR, *blocks: Floats, first: int = 0) -> None
     )
 
 
+class _EffectiveCounts(NamedTuple):
+    unit_weight: float
+    costs: tuple[float, float] = 100, 100
+
+    def __call__(self, rows: CSR, first: int, solution: Floats) -> None:
+        solution[:] = effective_counts(rows, self.unit_weight)
+
+
 class Problem(ABC):
     """Ratings wherever they are held. Every row and column has at least one."""
 
@@ -53,6 +63,16 @@ class Problem(ABC):
         """The numbers of users and of items."""
         return len(self.counts[USERS]), len(self.counts[ITEMS])
 
+    @cached_property
+    def effective_counts(self) -> tuple[NDArray[Any], ...]:
+        """`counts`, where a light rating is a fraction of one. None of them is quite zero."""
+        if self.moments.effective_size == self.moments.size:
+            return self.counts
+        totals = tuple(np.zeros(size, np.float32) for size in self.shape)
+        for side, block in enumerate(totals):
+            self.solve(side, _EffectiveCounts(self.moments.unit_weight), block)
+        return tuple(np.maximum(block, 1e-3, dtype=np.float64) for block in totals)
+
     @property
     def sparsity(self) -> float:
         """How much of a pattern pure noise shows, from about 0.1 on large sets to 1 on thin ones.
@@ -60,7 +80,7 @@ class Problem(ABC):
         It is the largest singular value of unit noise on these cells, with each row and column
         divided by the root of its count: the level that a count-scaled penalty has to suppress.
         """
-        return float(np.sqrt(self.shape).sum() / np.sqrt(self.moments.size))
+        return float(np.sqrt(self.shape).sum() / np.sqrt(max(self.moments.effective_size, 1)))
 
 
 class LocalProblem(Problem):
@@ -72,7 +92,7 @@ class LocalProblem(Problem):
         self.by_user = by_user
         self.attributes = attributes
         self.counts = by_user.counts, by_user.column_counts()
-        self.moments = Moments.of(by_user.data)
+        self.moments = Moments.of(by_user.data, by_user.weights)
 
     @cached_property
     def by_item(self) -> CSR:

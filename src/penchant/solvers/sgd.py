@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from penchant.kernels.sgd import BlockedRatings, Parameters, Step
+from penchant.kernels.weights import relative_weights
 from penchant.solvers.factors import Start
 from penchant.solvers.penalized import PenalizedTrainer
 from penchant.solvers.problem import ITEMS, LocalProblem
@@ -60,8 +61,10 @@ class SGDTrainer(PenalizedTrainer):
         self.restarts = _RESTARTS if settings.learning_rate is None else 0
         usual = _RATE_FOR_SPARSITY * min(problem.sparsity, 1) ** 0.5
         self._set_rate(settings.learning_rate or min(usual, 0.5 / (self.regularization + 1e-9)))
+        weights = relative_weights(problem.by_user.weights, problem.moments.unit_weight)
+        by_user = replace(problem.by_user, weights=weights)
         self.blocked = BlockedRatings.bucket(
-            problem.by_user, problem.counts[ITEMS], self.offset, self.scale
+            by_user, problem.counts[ITEMS], self.offset, self.scale
         )
 
     def _set_rate(self, rate: float) -> None:
