@@ -1,7 +1,8 @@
 """The guard against Polars' deadlock in a forked process.
 
 A child inherits Polars' thread pools without their threads, so any parallel operation in it waits
-for ever. Every function that runs such operations calls `check_polars` first.
+for ever. All tables come in through `open_source` and go out through `write_table`, which both
+call `check_polars`. Results are put into frames only by operations that need no pool.
 """
 
 import os
@@ -15,6 +16,11 @@ from penchant.errors import ForkError
 _POOL_THREAD = re.compile(r"polars-\d|async-executor|tokio")
 
 _forking_with_pools = _inherited_pools = False
+
+
+def polars_hangs() -> bool:
+    """Whether a parallel operation of Polars would hang in this process."""
+    return _inherited_pools
 
 
 def check_polars() -> None:

@@ -20,6 +20,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import InputError, PenchantError, SettingError
+from penchant.forks import check_polars
 from penchant.io import delimited, frames
 from penchant.io.dialect import Hints
 from penchant.io.options import FileOptions, check_options
@@ -41,6 +42,7 @@ def is_file(data: Any) -> bool:
 @contextmanager
 def open_source(data: Any, options: FileOptions, expected: Hints) -> Iterator[Table | Any]:
     """A table, or the SciPy matrix of a file that holds one. Damage becomes an `InputError`."""
+    check_polars()
     check_options(options)
     source = _name(data)
     try:

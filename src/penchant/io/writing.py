@@ -16,6 +16,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import OutputError
+from penchant.forks import check_polars
 from penchant.io import formulas
 from penchant.io.dialect import UNIT_SEPARATOR
 from penchant.io.output import PathLike, atomic
@@ -58,6 +59,7 @@ def write_table(
     `escape` is off. Gives the number of such cells. `header` may hold other names, and `verbatim`
     says that text cells are as they stood in a file.
     """
+    check_polars()
     format, dialect = format or file_format(target), dialect or Dialect()
     slices = _slices([frames] if isinstance(frames, pl.DataFrame) else frames)
     first = next(slices, pl.DataFrame())

@@ -1,7 +1,7 @@
 """The fitted model as users call it: raw ids in, raw ids out."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -150,9 +150,8 @@ class Model(ModelAttributes):
         limits.check_memory("This frame", size, "Lower n, or use recommend_batches.")
         filters: Any = {"repeats": repeats, "only": only, "exclude": exclude, "where": where}
         rules: Any = {"boost": boost, "cap": cap, "diversity": diversity}
-        return pl.concat(
-            self.recommend_batches(n, users=users, unknown=unknown, **filters, **rules)
-        )
+        frames = self.recommend_batches(n, users=users, unknown=unknown, **filters, **rules)
+        return reduce(pl.DataFrame.vstack, frames)  # pl.concat would hang in a forked process
 
     def recommend_batches(
         self,
