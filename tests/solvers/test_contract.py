@@ -99,7 +99,7 @@ def test_the_samplers_prior_follows_the_noise_however_weights_and_precision_shar
     for weight in 1, 1 / 64:
         users, items = BayesianTrainer(Bayesian(4), problem, None, np.random.default_rng(0)).chains
         items.weight *= weight
-        users.sweep(items, 2 / weight, weigh=False)
+        users.sweep(items, 2 / weight, sample_weights=False)
         draws.append(users.draw)
     np.testing.assert_allclose(*draws, atol=1e-3)
 
