@@ -116,8 +116,8 @@ def recommend(
         output.check(model, *files.paths)
     fitted = penchant.load(model)
     filters: dict[str, Any] = {
-        "only": files.ids(only, "item", _items(fitted, only_item)),
-        "exclude": files.ids(exclude, "item", _items(fitted, exclude_item)),
+        "only": files.ids(only, "item", only_item),
+        "exclude": files.ids(exclude, "item", exclude_item),
     }
     if repeats not in (None, ["false"]):
         filters["repeats"] = "only" if repeats == ["only"] else True
@@ -155,7 +155,7 @@ def similar(
     if item is None:
         output.write(frames.ranked(fitted, fitted.similar_users(user, n), "user"))
     else:
-        output.write(frames.ranked(fitted, fitted.similar_items(_item(fitted, item), n)))
+        output.write(frames.ranked(fitted, fitted.similar_items(item, n)))
 
 
 def explain(
@@ -185,17 +185,14 @@ def explain(
     files = Files(reading, history)
     output.check(model, *files.paths)
     fitted = penchant.load(model)
-    reasons = fitted.explain(user, _item(fitted, item), n, history=files.history(history, fitted))
+    reasons = fitted.explain(user, item, n, history=files.history(history, fitted))
     output.write(frames.ranked(fitted, reasons).rename({"score": "share"}))
 
 
 def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
-    return tuple(_item(model, name) for name in names)
+    """The id of each item, to print. A name that matches none stays, and is marked as unknown."""
+    from penchant.model.attributes import state_of
+    from penchant.model.lookup import find_items
 
-
-def _item(model: "Model", name: str) -> Any:
-    """The item with this id or title. A name that matches none stays, to be reported as unknown."""
-    match = model.read_history([name])
-    if match.ambiguous:
-        raise SettingError(f"Several items are called {name!r}. Add the year, or give the id.")
-    return model.items.item(match.indices[0]) if len(match) else name
+    found = zip(names, find_items(state_of(model), names).tolist(), strict=True)
+    return tuple(name if index < 0 else model.items.item(index) for name, index in found)

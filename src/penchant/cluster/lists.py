@@ -62,7 +62,7 @@ def recommend_all(
     if not isinstance(model, Model):
         raise SettingError(f"model must be a Model, not {model!r}. Read a file with penchant.load.")
     state, n = state_of(model), whole("n", n, 1, limits.LIST_LENGTH)
-    lookup = Lookup(state.vocabularies, unknown)
+    lookup = Lookup(state, unknown)
     excluded = excluded_items(state, only, exclude, lookup)
     lookup.report("An unknown item is ignored.")
     if data is None:

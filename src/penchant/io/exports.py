@@ -1,16 +1,17 @@
-"""The table that a service exports of one person's ratings."""
+"""The table that a service exports of one person's ratings or events."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from penchant.data.events import Kind
+from penchant.data.events import TICKS, Kind, TimeKind
 from penchant.data.report import Note
+from penchant.errors import InputError
 from penchant.io import times
 from penchant.io.columns import ColumnOptions, ColumnPicker
 from penchant.io.dialect import Hints
+from penchant.io.history import Entries, Entry
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, FileOptions
 from penchant.io.sources import open_table
@@ -25,19 +26,18 @@ def read_export(
     blank: Blank,
     day_first: bool | None,
     options: FileOptions,
-) -> tuple[Sequence[tuple[Any, ...]], list[Note]]:
-    """Rows of (id, value, title, year), oldest first where that matters, and lines to report."""
+) -> Entries:
+    """The rows of the table, oldest first."""
     try:
         with open_table(data, options, Hints(wanted.names(), listing=True)) as table:
             numbers = Numbers(table, blank)
             roles = _choose(table, wanted, kind, numbers)
-            rows = table.whole()
-            return _entries(table, rows, roles, numbers, kind, day_first), [
-                *table.notes,
-                table.columns_used(roles),
-            ]
+            rows = table.whole([at for at in roles.values() if at is not None])
+            entries = _entries(table, rows, roles, numbers)
+            notes = [*table.notes, table.columns_used(roles)]
+            return _in_order(table, rows, roles, entries, notes, kind, day_first)
     except NoRowsError:
-        return [], []
+        return Entries([])
 
 
 def _choose(
@@ -67,33 +67,52 @@ def _choose(
 
 
 def _entries(
+    table: Table, rows: pl.DataFrame, roles: dict[str, int | None], numbers: Numbers
+) -> list[Entry]:
+    columns: dict[str, list[Any]] = {}
+    for role, at in roles.items():
+        if at is None or role == "time":
+            continue
+        cells = rows[str(at)]
+        if role == "item":
+            columns["id"] = [None if str(cell).strip() == "" else cell for cell in cells]
+        elif role == "value":
+            columns[role] = numbers.read(rows, at).tolist()
+        elif role == "year":
+            columns[role] = [int(it) if 0 < it < 1e4 else None for it in numbers.coerce(cells)]
+        else:
+            columns[role] = [(cell or "").strip() or None for cell in cells.cast(pl.String)]
+    blanks = [None] * len(rows)
+    entries = list(map(Entry, *(columns.get(name, blanks) for name in Entry._fields)))
+    for line, entry in zip(rows[LINE_NUMBER], entries, strict=True):
+        if entry.id is None and entry.title is None:
+            raise table.error(f"{table.unit} {line} names no item. Fill it in, or remove the row.")
+    return entries
+
+
+def _in_order(
     table: Table,
     rows: pl.DataFrame,
     roles: dict[str, int | None],
-    numbers: Numbers,
+    entries: list[Entry],
+    notes: list[Note],
     kind: Kind,
     day_first: bool | None,
-) -> list[tuple[Any, ...]]:
-    item, value, title, year, time = roles.values()
-    columns: list[list[Any]] = [[None] * len(rows)] * 4
-    if item is not None:
-        columns[0] = [None if str(cell).strip() == "" else cell for cell in rows[str(item)]]
-    if value is not None:
-        columns[1] = numbers.read(rows, value).tolist()
-    if title is not None:
-        columns[2] = [(cell or "").strip() or None for cell in rows[str(title)].cast(pl.String)]
-    if year is not None:
-        columns[3] = [
-            int(cell) if 0 < cell < 1e4 else None for cell in numbers.coerce(rows[str(year)])
-        ]
-    entries = list(zip(*columns, strict=True))
-    keys = [(str(id), title, year) for id, _, title, year in entries]
-    for line, (id, _, name, _) in zip(rows[LINE_NUMBER], entries, strict=True):
-        if id is None and name is None:
-            raise table.error(f"{table.unit} {line} names no item. Fill it in, or remove the row.")
-    if time is None or kind == "counts" or value is None or len(set(keys)) == len(keys):
-        return entries
-    when = times.read_times(
-        rows[str(time)], f"{table.source}, {table.label(time)}", day_first
-    ).times
-    return [entries[at] for at in np.argsort(when, kind="stable")]
+) -> Entries:
+    """The entries with their times. A bare list of items is in order, as a Python list is."""
+    time_kind: TimeKind = "order"
+    if (column := roles["time"]) is not None:
+        place = f"{table.source}, {table.label(column)}"
+        try:
+            when, time_kind = times.read_times(rows[str(column)], place, day_first)
+        except InputError as error:
+            repeats = len({(str(it.id), it.name) for it in entries}) < len(entries)
+            if repeats and kind == "ratings" and roles["value"] is not None:
+                raise  # the latest rating must win
+            return Entries(entries, None, [*notes, f"Took no order from the times. {error}"])
+    elif len(table.names) == 1:
+        when = np.arange(len(entries)) * TICKS
+    else:
+        return Entries(entries, None, notes)
+    order = np.argsort(when, kind="stable").tolist()
+    return Entries([entries[at]._replace(time=int(when[at])) for at in order], time_kind, notes)

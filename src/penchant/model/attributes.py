@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import Kind
+from penchant.data.history import History
 from penchant.data.ratings import counted
-from penchant.io.history import History, read_history
 from penchant.kernels.arrays import Floats, Mask
+from penchant.model.lookup import find_items
+from penchant.model.requests import history_of
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 from penchant.solvers.settings import Settings
@@ -111,7 +113,7 @@ class ModelAttributes:
 
     def titles_of(self, items: Any) -> list[str | None]:
         """The title of each item, or None for one that has none or is unknown."""
-        found, titles = self._state.vocabularies[ITEMS].find(items), self._state.titles
+        found, titles = find_items(self._state, items), self._state.titles
         if titles is None:
             return [None] * len(found)
         return list(np.where(found >= 0, titles[found], None))  # type: ignore[call-overload]
@@ -121,8 +123,8 @@ class ModelAttributes:
         return self._state.vocabularies[USERS].find(users) >= 0
 
     def knows_items(self, items: Any) -> Mask:
-        """Whether each of these ids is one of `items`."""
-        return self._state.vocabularies[ITEMS].find(items) >= 0
+        """Whether each of these ids or titles is one of `items`."""
+        return find_items(self._state, items) >= 0
 
     def read_history(self, data: Any, **options: Any) -> History:
         """Match one person's ratings against the items, by id or by title and year.
@@ -130,8 +132,7 @@ class ModelAttributes:
         `data` is `{item: value}`, a list of items, or a file or frame that takes `read`'s options.
         The result has a `report`, and can be given as any method's `history`.
         """
-        items, titles = self._state.vocabularies[ITEMS], self._state.titles
-        return read_history(data, items, titles, kind=self.kind, **options)
+        return history_of(self._state, data, **options)
 
     def _factors(self, side: int) -> Floats:
         if (rating := self._state.ranker.rating_model) is None:

@@ -1,14 +1,16 @@
-"""Raw ids to dense indices, and what happens to those that the model has not seen."""
+"""Raw ids and titles to dense indices, and what happens to those that the model has not seen."""
 
 import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from penchant.data.vocabulary import Vocabulary
-from penchant.errors import PenchantWarning, UnknownIdError
+from penchant.errors import PenchantWarning, SettingError, UnknownIdError
 from penchant.kernels.arrays import Indices
 from penchant.limits import check_choice
+from penchant.model.state import ModelState
+from penchant.solvers.problem import ITEMS
 
 Unknown: TypeAlias = Literal["warn", "error", "ignore"]
 
@@ -25,18 +27,54 @@ def is_one_id(ids: Any) -> bool:
     )
 
 
-class Lookup:
-    """Finds the ids of one call, and then reports all the unknown ones at once."""
+def find_items(state: ModelState, names: Any, exact_year: bool = False) -> Indices:
+    """The index of each item, named by id or else by title, or -1."""
+    names = names if hasattr(names, "__array__") else list(names)
+    indices = state.vocabularies[ITEMS].find(names)
+    if indices.min(initial=0) >= 0 or not state.catalogue.has_titles:
+        return indices
+    missing, indices = np.flatnonzero(indices < 0), indices.copy()
+    unknown = _take(names, missing)
+    found = {name: _by_title(state, name, exact_year) for name in set(unknown)}
+    indices[missing] = [found[name] for name in unknown]
+    return indices
 
-    def __init__(self, vocabularies: tuple[Vocabulary, Vocabulary], unknown: Unknown) -> None:
+
+def _by_title(state: ModelState, name: Any, exact_year: bool) -> int:
+    catalogue = state.catalogue
+    matches = catalogue.by_name(name, exact_year) if isinstance(name, str) else []
+    if len(matches) > 1:
+        shown = ", ".join(f"{catalogue.title(at)[:100]!r}" for at in matches[:5])
+        raise SettingError(
+            f"Several items are called {_shown(name)}: {shown}. Add the year, or give the id."
+        )
+    return matches[0] if matches else -1
+
+
+def _take(ids: Any, positions: NDArray[np.intp]) -> list[Any]:
+    if isinstance(ids, list):
+        return [ids[position] for position in positions.tolist()]
+    return list(ids.gather(positions) if hasattr(ids, "gather") else np.asarray(ids)[positions])
+
+
+class Lookup:
+    """Finds the ids and titles of one call, and then reports all the unknown ones at once.
+
+    With `exact_year`, for a call that cannot be undone, a title's year may not be off by one.
+    """
+
+    def __init__(self, state: ModelState, unknown: Unknown, exact_year: bool = False) -> None:
         if unknown != "warn":
             check_choice("unknown", unknown or "", ["warn", "error", "ignore"])
-        self._vocabularies, self._unknown = vocabularies, unknown
+        self._state, self._vocabularies = state, state.vocabularies
+        self._unknown, self._exact_year = unknown, exact_year
         self._problems: list[str] = []
 
     def one(self, side: int, id: Any) -> int:
         """The index of one id, or -1."""
         index = self._vocabularies[side].find_one(id)
+        if index < 0 and side == ITEMS:
+            index = _by_title(self._state, id, self._exact_year)
         if index < 0:
             self._note(side, f"The {_NOUNS[side]} {_shown(id)} is not in the model", [id])
         return index
@@ -47,11 +85,13 @@ class Lookup:
             return np.array([self.one(side, ids)], np.int32)
         if not hasattr(ids, "__array__"):
             ids = list(ids)
-        indices = self._vocabularies[side].find(ids)
+        if side == ITEMS:
+            indices = find_items(self._state, ids, self._exact_year)
+        else:
+            indices = self._vocabularies[side].find(ids)
         if indices.min(initial=0) < 0:
             missing = np.flatnonzero(indices < 0)
-            by_position = getattr(ids, "iloc", ids)
-            sample = [by_position[place] for place in missing[:_SWAP_SAMPLE].tolist()]
+            sample = _take(ids, missing[:_SWAP_SAMPLE])
             counted = f"{len(missing):,} of {len(indices):,} {_NOUNS[side]}s"
             self._note(side, f"{counted} are not in the model, such as {_shown(sample[0])}", sample)
         return indices
@@ -61,10 +101,14 @@ class Lookup:
         self._problems.append(problem)
 
     def _note(self, side: int, problem: str, sample: list[Any]) -> None:
+        if self._unknown == "ignore":
+            return
         others = self._vocabularies[1 - side]
         # Small integers are often ids of both sides by chance, so ask that nearly all be.
         if np.mean(others.find(sample) >= 0) > 0.9:
             problem += f", but is among its {_NOUNS[1 - side]}s: are users and items swapped?"
+        elif side == ITEMS:
+            problem += self._state.catalogue.suggestion(sample[0])
         self.note(problem if problem.endswith("?") else f"{problem}.")
 
     def report(self, fallback: str, depth: int = 3) -> None:

@@ -64,7 +64,7 @@ class Model(ModelAttributes):
         self, users: Any, items: Any, *, history: Any = None, unknown: Unknown = "warn"
     ) -> Any:
         """The predicted rating: a float for two ids, and an array if either is a sequence."""
-        predictor, lookup = self._predictor, Lookup(self._state.vocabularies, unknown)
+        predictor, lookup = self._predictor, Lookup(self._state, unknown)
         pairs = pairs_of(self._state, users, items, history, lookup)
         lookup.report(_PREDICTED)
         values = predictor.predict(pairs)
@@ -80,7 +80,7 @@ class Model(ModelAttributes):
         unknown: Unknown = "warn",
     ) -> tuple[Any, Any]:
         """The `(low, high)` between which this share of such ratings fall, shaped as `predict`."""
-        predictor, lookup = self._predictor, Lookup(self._state.vocabularies, unknown)
+        predictor, lookup = self._predictor, Lookup(self._state, unknown)
         level = real("level", level, 1e-6, 1 - 1e-6)
         pairs = pairs_of(self._state, users, items, history, lookup)
         lookup.report(_PREDICTED)
@@ -114,7 +114,7 @@ class Model(ModelAttributes):
         0 to 1, trades score for variety.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
-        lookup = Lookup(state.vocabularies, unknown)
+        lookup = Lookup(state, unknown)
         excluded = self._rules.excluded(lookup, only, exclude, where)
         lists = self._rules.lists(lookup, boost, cap, diversity)
         known = -1 if user is None or history is not None else lookup.one(USERS, user)
@@ -169,7 +169,7 @@ class Model(ModelAttributes):
     ) -> Iterator["pl.DataFrame"]:
         """`recommend_all` in frames of bounded size, for results too large to hold at once."""
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
-        lookup = Lookup(state.vocabularies, unknown)
+        lookup = Lookup(state, unknown)
         excluded = self._rules.excluded(lookup, only, exclude, where)
         lists = self._rules.lists(lookup, boost, cap, diversity)
         if users is not None and not hasattr(users, "__array__"):
@@ -183,7 +183,7 @@ class Model(ModelAttributes):
         self, users: Any, items: Any, *, history: Any = None, unknown: Unknown = "warn"
     ) -> Any:
         """The score that lists give each pair, whether seen or not, shaped as `predict`."""
-        lookup = Lookup(self._state.vocabularies, unknown)
+        lookup = Lookup(self._state, unknown)
         scores = list_scores(self._state, self._lists, users, items, history, lookup)
         lookup.report("An unknown user is a new visitor, and an unknown item like the rarest ones.")
         return scores.item() if is_one_id(users) and is_one_id(items) else scores
@@ -218,7 +218,7 @@ class Model(ModelAttributes):
 
         The score is a cosine, lowered for a barely rated item. `unknown` applies to the filters.
         """
-        lookup = Lookup(self._state.vocabularies, unknown)
+        lookup = Lookup(self._state, unknown)
         excluded = self._rules.excluded(lookup, only, exclude, where)
         lookup.report("An unknown item is ignored.")
         return self._similar(ScoredItem, ITEMS, item, n, excluded)
@@ -235,11 +235,11 @@ class Model(ModelAttributes):
         A score is a share of all that speaks for the item, so all the shares add up to 1.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
-        strict = Lookup(state.vocabularies, "error")
+        strict = Lookup(state, "error")
         column = strict.one(ITEMS, item)
         known = strict.one(USERS, user) if history is None else -1
         strict.report("")
-        lookup = Lookup(state.vocabularies, "warn")
+        lookup = Lookup(state, "warn")
         if history is None:
             query = self._lists.users(np.array([known], np.int32))
         else:
@@ -276,7 +276,7 @@ class Model(ModelAttributes):
                 state = update.with_batch(state, batch)
             state = with_attributes(state, read_tables(user_attributes, item_attributes, state))
             if remove_users is not None or remove_items is not None:
-                lookup = Lookup(state.vocabularies, "warn")
+                lookup = Lookup(state, "warn", exact_year=True)
                 users = lookup.many(USERS, () if remove_users is None else remove_users)
                 items = lookup.many(ITEMS, () if remove_items is None else remove_items)
                 lookup.report("An unknown id has nothing to remove.")
@@ -308,7 +308,7 @@ class Model(ModelAttributes):
         return Similarity(self._state, USERS)
 
     def _similar(self, entry: Any, side: int, id: Any, n: int, excluded: Any = None) -> list[Any]:
-        lookup = Lookup(self._state.vocabularies, "error")
+        lookup = Lookup(self._state, "error")
         row, n = lookup.one(side, id), whole("n", n, 1, limits.LIST_LENGTH)
         lookup.report("")
         similarity = self._item_similarity if side == ITEMS else self._user_similarity

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from penchant.data.events import Events
+from penchant.data.history import History
 from penchant.errors import InputError, SettingError
-from penchant.io.history import History, read_history
+from penchant.io.history import read_history
 from penchant.kernels.arrays import Mask
-from penchant.kernels.sparse import CSR
 from penchant.model.lookup import Lookup, is_one_id
 from penchant.model.predictor import Pairs
 from penchant.model.state import ModelState
@@ -42,27 +42,31 @@ def visitor_log(
     state: ModelState, user: Any, history: Any, lookup: Lookup, valued: bool = False
 ) -> Events:
     """A history as one row, on top of what the model holds of the user, if one is named."""
-    items = state.vocabularies[ITEMS]
     if not isinstance(history, History):
-        history = read_history(
-            () if history is None else history, items, state.titles, kind=state.kind
-        )
+        history = history_of(state, history)
         if history.unmatched or history.ambiguous:
             lookup.note(" ".join(history.report))
-    elif history.indices.max(initial=0) >= len(items):
-        raise InputError("This history was read by another model. Read it again with this one.")
-    values = history.values
-    if values is None:
-        if valued and len(history):
-            raise InputError("A prediction needs the ratings in the history: give {item: value}.")
-        values = np.full(len(history), state.liked_value, np.float32)
-    check_values(state, values)
-    cells = CSR(np.array([0, len(history)]), history.indices, values, len(items))
+    if valued and history.values is None and len(history.items):
+        raise InputError("A prediction needs the ratings in the history: give {item: value}.")
+    items = state.vocabularies[ITEMS]
+    events: Events = history.events(items, state.kind, state.liked_value, _type_names(state))
+    if len(events) < len(history.items):  # it was read by another model, or before a removal
+        lookup.many(ITEMS, history.items)
+    check_values(state, events.cells.data)
     known = -1 if user is None else lookup.one(USERS, user)
     if known < 0 or state.history is None:
-        return Events(cells, state.kind)
+        return events.compacted()
     stored = state.history[known : known + 1]
-    return stored.appended(Events(cells, state.kind).following(stored)).compacted()
+    return stored.appended(events.following(stored)).compacted()
+
+
+def history_of(state: ModelState, data: Any, **options: Any) -> History:
+    """One person's history, matched against the model's items."""
+    return read_history(data, state.catalogue, state.kind, _type_names(state), **options)
+
+
+def _type_names(state: ModelState) -> tuple[str, ...]:
+    return () if state.history is None else state.history.type_names
 
 
 def check_values(state: ModelState, values: np.ndarray) -> None:

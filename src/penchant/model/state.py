@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data.events import Events, Kind
 from penchant.data.features import FeatureTable
+from penchant.data.titles import Catalogue
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.kernels.arrays import Offsets
@@ -54,6 +55,11 @@ class ModelState:
     similarity: SimilarityWeights = field(default_factory=SimilarityWeights)
     last_batch: str = ""
     """The digest of the last counts that were added."""
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """The items with their titles."""
+        return Catalogue(self.vocabularies[1], self.titles)
 
     def rating_model(self) -> RatingFactors:
         """The model that predicts ratings, for a job that needs it."""
