@@ -27,7 +27,7 @@ def test_every_spelling_of_an_integer_is_one_id(container, column, copies):
 
 
 def test_text_that_would_not_read_back_the_same_stays_text():
-    given = ["007", "7", "NA", "1e5", "100000", "+7", "-0", "7.0", "٧", str(2**63)]  # noqa: RUF001
+    given = ["007", "7", "NA", "1e5", "100000", "+7", "-0", "8.0", "٧", str(2**63)]  # noqa: RUF001
     found, indices = Vocabulary.encode(given)
     assert found.labels(indices) == given
     assert found.find([7, 7.0, "007", "07"]).tolist() == [indices[1], indices[1], indices[0], -1]

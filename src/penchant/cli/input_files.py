@@ -72,11 +72,19 @@ class Reading(Format):
     rating_column: Annotated[Column, Parameter(alias="--rating")] = None
     """The column of ratings or counts."""
     time_column: Annotated[Column, Parameter(alias="--time")] = None
-    """The column of times."""
+    """The column of times, or of each user's order."""
+    event_column: Annotated[Column, Parameter(alias="--event")] = None
+    """The column of event types, such as view and purchase."""
+    weight_column: Annotated[Column, Parameter(alias="--weight")] = None
+    """The column of weights."""
     no_rating: bool = False
     """Take no values: every row counts once."""
     no_time: bool = False
     """Take no times."""
+    no_event: bool = False
+    """Take no event types."""
+    no_weight: bool = False
+    """Take no weights."""
     day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
     """Whether 01/02/2025 is in February."""
     for_file: Annotated[

@@ -171,10 +171,7 @@ def _plan(table: Table, source: Source) -> Plan:
     chosen = long.columns_of(table, wanted, source.kind, source.blank)
     roles = {"user": chosen.user, "item": chosen.item, "value": chosen.value, "time": chosen.time}
     names = {role: table.names[at] for role, at in roles.items() if at is not None}
-    because = "since there is no value column" if chosen.value is None else "by the column's name"
-    return Plan(
-        table.source, names, because if chosen.counts else None, table.columns_used(roles), source
-    )
+    return Plan(table.source, names, chosen.counts_because, table.columns_used(roles), source)
 
 
 def _first_rows(frame: Any) -> Any:

@@ -20,6 +20,8 @@ from penchant.kernels.ids import FEW, HashEncoder, Integers, encode
 
 Id: TypeAlias = int | str
 
+MISSING = "an id is missing. Fill it in, or remove the row."
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _SHORT_LIST = 2000  # up to here a loop is quicker than an array
 # Printable ASCII with no space at either end, and not an integer: its own canonical form.
@@ -49,7 +51,7 @@ def canonical(value: Any) -> Id:
         return int(value) if value.is_integer() else str(value)
     text = _text(value).strip()
     if not text:
-        raise BadIdError("an id is missing. Fill it in, or remove the row.")
+        raise BadIdError(MISSING)
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
             raise BadIdError(f"the id {text!a} is not valid Unicode. Check its encoding.")
@@ -62,6 +64,17 @@ def respelled(key: Id) -> Id:
     if isinstance(key, int):
         return f"{key}.0"
     return canonical(key[:-2]) if key.endswith(".0") and _INTEGER.fullmatch(key[:-2]) else key
+
+
+def without_zero_fractions(keys: list[Id]) -> list[Id]:
+    """A column's ids with 1 for "1.0", if 1 is there too or every id is then an integer."""
+    integers = {key for key in keys if type(key) is int}
+    if len(integers) == len(keys) or not (integers or type(respelled(keys[0])) is int):
+        return keys
+    whole = [key if type(key) is int else respelled(key) for key in keys]
+    if all(type(key) is int for key in whole):
+        return whole
+    return [new if new in integers else key for key, new in zip(keys, whole, strict=True)]
 
 
 def factorize(column: Any) -> Integers | tuple[list[Id], Indices]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant.data.events import TICKS, Events, Kind
 from penchant.data.report import Merged, Note, Size
 from penchant.data.report import Report as Report
 from penchant.data.report import counted as counted
+from penchant.data.scale import Bounds, Outliers
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.kernels.arrays import Mask, Offsets
@@ -35,6 +37,16 @@ class Ratings:
     """Whether the caller said the kind. If not, a named solver overrules it."""
     by: By | None = None
     """How `split` cut this training part from its test part, if it did."""
+    titles: NDArray[np.object_] | None = None
+    """A string or None for each item, if the data had a column of titles."""
+    counts_because: str | None = None
+    """Why the data itself suggests counts, whatever kind was asked for."""
+    outliers: Outliers | None = None
+    """Values far off the scale of the others. They are an error only when fitted as ratings."""
+    returns: Events | None = None
+    """Negative counts that found no purchase to cancel here. They may find one in a model."""
+    as_read: Events | None = None
+    """The events before zeros and returns were taken out, in case they are wanted as ratings."""
 
     @classmethod
     def of(
@@ -68,6 +80,11 @@ class Ratings:
         return self.events.kind
 
     @property
+    def inferred_kind(self) -> Kind:
+        """The kind that the data's names and values suggest."""
+        return "counts" if self.counts_because else "ratings"
+
+    @property
     def pairs(self) -> CSR:
         """The matrix of merged pairs, with a row for each user and a column for each item."""
         return self.events.pairs
@@ -75,6 +92,13 @@ class Ratings:
     def summary(self) -> Size:
         """Such as "9 ratings from 4 users on 5 items"."""
         return Size(self.kind, len(self), len(self.users), len(self.items))
+
+    def check_fittable(self, bounds: Bounds) -> None:
+        """Refuse data with no events, and ratings far off their scale and not within `bounds`."""
+        if not len(self.events):
+            raise InputError("The data has no events: every count or weight is 0, or returned.")
+        if self.outliers and self.kind == "ratings":
+            self.outliers.check(bounds)
 
     def required_times(self) -> Offsets:
         """The time of each event, for a job that cannot do without them."""
@@ -96,6 +120,9 @@ class Ratings:
             items=self.items.take(np.flatnonzero(used[1])),
             events=events.renumbered(users, items, shape),
             report=Report(),
+            titles=None if self.titles is None else self.titles[used[1]],
+            returns=None,
+            as_read=None,
         )
 
     def to_frame(self) -> "pl.DataFrame":

@@ -52,6 +52,8 @@ class KindChosen:
 
     kind: str
     reason: str
+    counts_because: str | None = None
+    """Why the data itself suggests counts, whatever kind was asked for."""
 
     def __str__(self) -> str:
         return f"The values are {self.kind}, {self.reason}."
@@ -68,7 +70,19 @@ class Merged:
         return f"Merged {counted(self.repeats, 'repeat')} of a pair: {self.rule}."
 
 
-Note: TypeAlias = str | Size | ColumnsUsed | Skipped | KindChosen | Merged
+@dataclass(frozen=True)
+class Returned:
+    """How many negative counts there were, and how many of them found too little to cancel."""
+
+    rows: int
+    unmatched: int
+
+    def __str__(self) -> str:
+        rest = f"; for {self.unmatched:,} the data has no earlier purchase" * (self.unmatched > 0)
+        return f"Cancelled purchases with {counted(self.rows, 'return')}{rest}."
+
+
+Note: TypeAlias = str | Size | ColumnsUsed | Skipped | KindChosen | Merged | Returned
 
 
 class Report(Sequence[str]):

@@ -50,7 +50,7 @@ class Scale:
     @classmethod
     def of(cls, values: NDArray[Any]) -> Self:
         """The scale of finite values, all of which are taken to be on it."""
-        levels, counts = _histogram(values)
+        levels, counts = histogram(values)
         low, high = float(levels[0]), float(levels[-1])
         floor, ceiling = -_fence(-levels[::-1], counts[::-1], True), _fence(levels, counts, True)
         if _is_near_zero(levels) and _is_even(levels) and len(levels) > 2 and counts.max() > 1:
@@ -75,13 +75,13 @@ class Scale:
 
 def outliers(values: NDArray[Any]) -> Mask:
     """Which values of one column are far off the scale of the others. NaN is not."""
-    low, high = _inlier_range(values[~np.isnan(values)])
+    low, high = inlier_range(*histogram(values[~np.isnan(values)]))
     return (values < low) | (values > high)
 
 
 def find_outliers(values: NDArray[Any], place: Callable[[int], str]) -> Outliers | None:
     """The outliers among finite values, if any. `place` names the value at a position."""
-    low, high = _inlier_range(values)
+    low, high = inlier_range(*histogram(values))
     if np.isinf(low) and np.isinf(high):
         return None
     off = (values < low) | (values > high)
@@ -101,7 +101,7 @@ def _describe(values: NDArray[Any], off: Mask, place: Callable[[int], str], scal
     return Outliers(float(values[off].min()), float(values[off].max()), message)
 
 
-def _histogram(values: NDArray[Any]) -> tuple[Doubles, Offsets]:
+def histogram(values: NDArray[Any]) -> tuple[Doubles, Offsets]:
     """The distinct values, with counts, of a sample and of everything outside its range."""
     sample = values
     if len(values) > _SAMPLE:
@@ -111,9 +111,8 @@ def _histogram(values: NDArray[Any]) -> tuple[Doubles, Offsets]:
     return np.unique(sample.astype(np.float64), return_counts=True)
 
 
-def _inlier_range(values: NDArray[Any]) -> tuple[float, float]:
+def inlier_range(levels: Doubles, counts: Offsets) -> tuple[float, float]:
     """The lowest and highest values that are not outliers; infinite at an end that has none."""
-    levels, counts = _histogram(values)
     low, high = -_last_inlier(-levels[::-1], counts[::-1]), _last_inlier(levels, counts)
     kept = (levels >= 0) & (levels <= high)
     scale = levels[kept]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from penchant import limits
-from penchant.data.ids import Id, canonical, factorize, respelled
+from penchant.data.ids import Id, canonical, factorize, respelled, without_zero_fractions
 from penchant.errors import InputError
 from penchant.kernels import ids as integer_ids
 from penchant.kernels.arrays import Indices
@@ -37,7 +37,7 @@ class Vocabulary:
         if isinstance(factorized, np.ndarray):
             ids, indices = integer_ids.encode(factorized)
             return cls(ids), indices
-        return cls.from_codes(*factorized)
+        return cls.from_codes(without_zero_fractions(factorized[0]), factorized[1])
 
     @classmethod
     def from_codes(cls, keys: list[Id], codes: Indices) -> tuple[Self, Indices]:
@@ -118,7 +118,9 @@ class Vocabulary:
             same = (places >= 0) & (taken == 1)  # where they have both "1" and "1.0", keep both
             theirs = theirs.astype(object)
             theirs[same] = self.ids[places[same]]
-        merged, indices = self.encode(np.concatenate([self.ids, theirs]))
+        both = np.concatenate([self.ids, theirs])
+        keys = factorize(both)  # not `encode`, which could merge two ids that were distinct
+        merged, indices = self.from_codes(*keys) if isinstance(keys, tuple) else self.encode(both)
         return merged, indices[: len(self)], indices[len(self) :]
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import limits
-from penchant.data.events import Events, Kind
+from penchant.data.events import Kind
 from penchant.data.ratings import Ratings
 from penchant.data.report import Note, Skipped, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
+from penchant.io.assembly import Observations, assemble
 from penchant.io.options import Blank, blank_marks
-from penchant.io.values import infer_kind
-from penchant.kernels.arrays import Mask
+from penchant.io.values import NO_VALUES
+from penchant.kernels.arrays import Indices, Mask
 
 
 def as_numbers(data: Any) -> NDArray[Any] | None:
@@ -37,7 +38,7 @@ def from_columns(
 ) -> Ratings:
     """Ratings from a column of users, one of items, and one of numbers."""
     (users, rows), (items, columns) = map(Vocabulary.encode, ids)
-    because = "since there are no values" if values is None else None
+    because = NO_VALUES if values is None else None
     values = np.ones(len(rows), np.float32) if values is None else values
     if not len(rows) == len(columns) == len(values):
         raise InputError(
@@ -48,10 +49,15 @@ def from_columns(
     if keep is not None:
         (users, rows), (items, columns) = in_use(users, rows[keep]), in_use(items, columns[keep])
         values = values[keep]
-    values, kind, why = infer_kind(values, "The data", kind, because)
-    shape = len(users), len(items)
-    events = Events.from_columns(rows, columns, values, shape, kind, valued=because is None)
-    return Ratings.of(users, items, events, [skipped(given - len(values)), why])
+
+    def place(row: int) -> str:
+        return f"At position {row if keep is None else np.flatnonzero(keep)[row]}"
+
+    cells, notes = (
+        {"users": rows, "items": columns, "values": values},
+        [skipped(given - len(values))],
+    )
+    return assemble(Observations("The data", users, items, cells, place, notes, because), kind)
 
 
 def from_sparse(matrix: Any, kind: Kind | None, blank: Blank) -> Ratings:
@@ -63,12 +69,13 @@ def from_sparse(matrix: Any, kind: Kind | None, blank: Blank) -> Ratings:
     cells = matrix.tocoo()
     rows, columns = (np.require(side, np.int32, ["C", "W"]) for side in (cells.row, cells.col))
     values = cells.data
+    if matrix.format == "bsr":  # its blocks are padded with zeros
+        rows, columns, values = (array[values != 0] for array in (rows, columns, values))
     given, keep = len(values), _observed(values, blank, (rows, columns))
     if keep is not None:
         rows, columns, values = rows[keep], columns[keep], values[keep]
-    values, kind, why = infer_kind(values, "The matrix", kind)
-    events = Events.from_columns(rows, columns, values, matrix.shape, kind)
-    return Ratings.of(users, items, events, [skipped(given - len(values)), why])
+    notes = [skipped(given - len(values))]
+    return _from_cells("The matrix", (users, items), (rows, columns), values, notes, kind)
 
 
 def from_dense(
@@ -95,10 +102,24 @@ def from_dense(
         rows, columns = row_ids[rows], column_ids[columns]
     else:
         users, items = map(Vocabulary.range, matrix.shape)
-    values, kind, why = infer_kind(values, source, kind)
     layout = f"A wide table, with {counted(present.size - len(values), 'blank cell')}."
-    events = Events.from_columns(rows, columns, values, (len(users), len(items)), kind)
-    return Ratings.of(users, items, events, [*notes, layout, why])
+    return _from_cells(source, (users, items), (rows, columns), values, [*notes, layout], kind)
+
+
+def _from_cells(
+    source: str,
+    ids: tuple[Vocabulary, Vocabulary],
+    indices: tuple[Indices, Indices],
+    values: NDArray[Any],
+    notes: Sequence[Note],
+    kind: Kind | None,
+) -> Ratings:
+    def place(cell: int) -> str:
+        row, column = (side.labels([at[cell]])[0] for side, at in zip(ids, indices, strict=True))
+        return f"{source}, row {row!r}, column {column!r}"
+
+    cells = {"users": indices[0], "items": indices[1], "values": values}
+    return assemble(Observations(source, *ids, cells, place, notes), kind)
 
 
 def looks_long(matrix: NDArray[Any], blank: Blank) -> bool:

@@ -1,13 +1,19 @@
-"""Which columns hold the user, the item, the value and the time."""
+"""Which columns hold the user, the item, the value, the time, the event type and the weight.
+
+A name that was given decides first, and then a usual name. Position decides only among two or three
+columns, or three and a time. Anything else is an error that names the option to settle it.
+"""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 from penchant.data.events import Kind
 from penchant.errors import InputError
-from penchant.io.names import Role, best_named, is_unnamed, role_of, simplified
+from penchant.io import names as usual
+from penchant.io.names import Role, best_named, is_unnamed, names_an_id, role_of, simplified
 from penchant.io.options import Column
+from penchant.io.values import BY_NAME, BY_TYPES, NO_VALUES
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,27 @@ class ColumnOptions:
     item: Column | None = None
     rating: Column | Literal[False] | None = None
     time: Column | Literal[False] | None = None
+    event: Column | Literal[False] | None = None
+    weight: Column | Literal[False] | None = None
 
     def names(self) -> tuple[str, ...]:
         """Those given by name."""
-        given = (self.user, self.item, self.rating, self.time)
-        return tuple(name for name in given if isinstance(name, str) and not name.isdigit())
+        return tuple(name for name in astuple(self) if isinstance(name, str) and not name.isdigit())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the first rows show: the positions of the columns with each kind of content."""
+
+    text: Collection[int] = ()
+    """Mostly words, or empty."""
+    times: Collection[int] = ()
+    """Dates or timestamps."""
+    categories: Collection[int] = ()
+    """Few enough distinct values to be types of event."""
+    feedback: Collection[int] = ()
+    """Mostly words such as "view", "purchase" and "down"."""
+    partition_keys: Collection[int] = ()
 
 
 @dataclass(frozen=True)
@@ -33,57 +55,156 @@ class Columns:
     item: int
     value: int | None
     time: int | None
-    counts: bool
-    """Whether the columns alone say that the values are counts."""
+    event: int | None
+    weight: int | None
+    counts_because: str | None
+    """The reason, if there is one, why the columns alone make the values counts."""
+    title: int | None = None
+
+    def roles(self) -> dict[str, int]:
+        """The columns in use, by the report's word for each."""
+        words = "user", "item", "value", "time", "event type", "weight", "title"
+        columns = self.user, self.item, self.value, self.time, self.event, self.weight, self.title
+        return {word: at for word, at in zip(words, columns, strict=True) if at is not None}
 
 
 def choose_columns(
-    names: Sequence[str],
-    wanted: ColumnOptions,
-    kind: Kind | None = None,
-    *,
-    text: Collection[int] = (),
-    dated: Collection[int] = (),
-    source: str = "the table",
+    names: Sequence[str], wanted: ColumnOptions, kind: Kind | None, profile: Profile, source: str
 ) -> Columns:
-    """Choose by the names given, then by the usual names, then by position.
-
-    `text` has the positions of columns that do not hold numbers, and `dated` of those with times.
-    """
-    choice = ColumnPicker(names, source)
-    user, item = choice.given("user", wanted.user), choice.given("item", wanted.item)
-    value, time = choice.given("rating", wanted.rating), choice.given("time", wanted.time)
-    if wanted.user is None:
-        user = choice.named("user", "user")
-    if wanted.item is None:
-        item = choice.named("item", "item")
+    """Assign a long table's columns to their roles."""
+    picker = ColumnPicker(names, source)
+    user, item, value, time, event, weight = (
+        picker.given(option, column) for option, column in vars(wanted).items()
+    )
+    user = picker.named("user", "user") if user is None else user
+    item = picker.named("item", "item") if item is None else item
+    if item is None and any(simplified(names[at]) != "name" for at in picker.candidates("title")):
+        item = picker.named("item", "title")
     if wanted.rating is None:
-        value = choice.value(kind)
+        value = picker.value(kind)
     if wanted.time is None:
-        time = next(iter(choice.candidates("time")), None)
-    titles = [at for at in choice.candidates("title") if simplified(names[at]) != "name"]
-    if item is None and titles:
-        item = choice.named("item", "title")
+        time = _time_column(picker, names, profile)
+    ignored = {*profile.partition_keys, *picker.index()} - {user, item, value}
+    clock = {time} & {*profile.times, *best_named(list(names), "time")}
+    is_small = len(names) - len(ignored | clock) <= 3
+    if user is None or item is None:
+        free = [at for at in picker.free() if at not in ignored]
+        user, item = _by_position(picker, names, free, (user, item), is_small, wanted)
+    if wanted.event is None:
+        event = _event_column(picker, names, profile)
+    if wanted.weight is None:
+        weight = picker.named("weight", "weight")
+        if weight is not None and usual.is_weight_or_count(names[weight]):
+            if value is None and event is None and wanted.rating is None:
+                value, weight = weight, None
+            elif value is not None and role_of(names[value]) == "count" and picker.others():
+                raise picker.error(
+                    f"column {picker.listed([weight])} could weigh the rows or describe the item. "
+                    "Say which with weight= (--weight) or weight=False (--no-weight)."
+                )
+    if value is None and event is None and wanted.rating is None:
+        free = [at for at in picker.free() if at not in ignored]
+        value = _unnamed_value(picker, names, free, profile, is_small, wanted)
+    because: str | None
+    if value is None or role_of(names[value]) in ("count", "weight"):
+        because = NO_VALUES if value is None else BY_NAME
+    else:
+        is_rating = wanted.rating is not None or role_of(names[value]) == "rating"
+        is_rating &= simplified(names[value]) != "value"
+        because = None if event is None or is_rating else BY_TYPES
+    return Columns(user, item, value, time, event, weight, because)
 
-    anonymous = user is None and item is None and value is None
-    free = choice.free()
-    slots = [user, item, value]
-    order = sorted([*free, *(at for at in slots if at is not None)])
-    in_order = all(at is None or order.index(at) == slot for slot, at in enumerate(slots))
-    missing = [role for role, at in (("user", user), ("item", item)) if at is None]
-    if missing and (len(free) < len(missing) or (len(free) > len(missing) and not in_order)):
-        raise InputError(
-            f"{source}: no column identifies {'a user' if user is None else 'an item'} among "
-            f"{choice.listed(range(len(names)))}. Name it with {missing[0]}= (--{missing[0]}). "
-            "One person's ratings go in as a history (--history)."
+
+def _time_column(picker: "ColumnPicker", names: Sequence[str], profile: Profile) -> int | None:
+    """A column named like a time, else one that holds times, else one named like an order."""
+    named = sorted(picker.candidates("time"), key=lambda at: at not in profile.times)
+    held = [at for at in picker.free() if at in profile.times and usual.may_be_time(names[at])]
+    # Large numbers with no name may be ids in the first two columns, and values in the third.
+    numbers = picker.free()[: max(0, 3 - len(picker.taken))]
+    held = [
+        at
+        for at in held
+        if at in profile.text or usual.names_a_date(names[at]) or at not in numbers
+    ]
+    return picker.take(named or held or picker.candidates("order"))
+
+
+def _event_column(picker: "ColumnPicker", names: Sequence[str], profile: Profile) -> int | None:
+    found = [at for at in picker.candidates("event") if at in profile.categories]
+    # A bare "type" is as often the item's, so its cells must show that it is the event's.
+    found = [at for at in found if at in profile.feedback or simplified(names[at]) != "type"]
+    return picker.only("event", found)
+
+
+def _by_position(
+    picker: "ColumnPicker",
+    names: Sequence[str],
+    free: list[int],
+    found: tuple[int | None, int | None],
+    is_small: bool,
+    wanted: ColumnOptions,
+) -> tuple[int, int]:
+    """The user and item columns, where a name did not tell both."""
+    missing = [role for role, at in zip(("user", "item"), found, strict=True) if at is None]
+    if found[0] is not None:  # in "user, event, rating" the events are the items
+        free = sorted(free + [at for at in picker.candidates("event") if not free or at < free[0]])
+    order = sorted([*free, *(at for at in found if at is not None)])
+    in_order = all(at is None or order.index(at) == slot for slot, at in enumerate(found))
+    ids = [at for at in free if names[at] and names_an_id(names[at])]
+    if len(free) == len(missing):
+        is_clear = is_small or in_order or ids == free
+    else:
+        is_clear = len(free) > len(missing) and in_order
+        is_clear &= is_small or wanted != ColumnOptions() or ids == free[: len(missing)]
+    if not is_clear:
+        wide = ", or give layout='wide' (--layout wide) if each row is one user's" * (
+            len(names) > 3
         )
-    user = free.pop(0) if user is None else user
-    item = free.pop(0) if item is None else item
-    if value is None and wanted.rating is None:
-        value = choice.unnamed_value(free, anonymous, text, dated)
-    if time is None and wanted.time is None:
-        time = next((at for at in free if at in dated and at != value), None)
-    return Columns(user, item, value, time, value is None or role_of(names[value]) == "count")
+        raise picker.error(
+            f"no column identifies {'a user' if found[0] is None else 'an item'} among "
+            f"{picker.listed(range(len(names)))}. Name the columns with user=, item= and rating= "
+            f"(--user, --item, and --rating or --no-rating){wide}. One person's ratings go in as "
+            "a history (--history)."
+        )
+    user, item = (free.pop(0) if at is None else at for at in found)
+    picker.taken.update((user, item))
+    return user, item
+
+
+def _unnamed_value(
+    picker: "ColumnPicker",
+    names: Sequence[str],
+    free: list[int],
+    profile: Profile,
+    is_small: bool,
+    wanted: ColumnOptions,
+) -> int | None:
+    """The third of three columns, or None if no column could hold values."""
+    free = [at for at in free if usual.may_be_value(names[at])]
+    numbers = [at for at in free if at not in profile.text]
+    words = [at for at in free if at in profile.feedback]
+    if is_small and not numbers:
+        words = [at for at in free if at in profile.categories]
+    if words:
+        raise picker.error(
+            f"column {picker.listed(words[:1])} holds words that may tell likes from dislikes. If "
+            "they are types of event, name it with event= (--event). If they stand for values, "
+            "write them as numbers. To ignore them, give rating=False (--no-rating)."
+        )
+    if numbers and numbers[0] in profile.times:
+        if wanted.time is False:
+            return None
+        raise picker.error(
+            f"column {picker.listed(numbers[:1])} could hold values or times. Name it with "
+            "rating= (--rating) or time= (--time)."
+        )
+    if numbers and not is_small:
+        raise picker.error(
+            f"no name tells whether {picker.listed(numbers)} holds ratings or counts. Name their "
+            "column with rating= (--rating), or give rating=False (--no-rating) if each row is an "
+            "event with no value."
+        )
+    return picker.take(numbers)
 
 
 class ColumnPicker:
@@ -91,7 +212,7 @@ class ColumnPicker:
 
     def __init__(self, names: Sequence[str], source: str) -> None:
         self._names, self._source = [name.strip() for name in names], source
-        self._taken: set[int] = set()
+        self.taken: set[int] = set()
 
     def given(self, option: str, column: Column | Literal[False] | None) -> int | None:
         """The column that an option names: exactly, else loosely, else by its number."""
@@ -108,50 +229,48 @@ class ColumnPicker:
                 f"{self._source} has no column {column!r} for {option}= (--{option}). Give one of "
                 f"{self.listed(places)}, or a number from 1 to {len(places)}."
             )
-        if found[0] in self._taken:
-            raise InputError(f"{self._source}: the column {column!r} is named for two roles.")
-        return self._only(option, found)
+        if found[0] in self.taken:
+            raise self.error(f"the column {column!r} is named for two roles.")
+        return self.only(option, found)
 
     def candidates(self, role: Role) -> list[int]:
-        """The columns still free that have the best name for a role."""
+        """The unassigned columns that have the best name for a role."""
         return best_named(
-            ["" if at in self._taken else name for at, name in enumerate(self._names)], role
+            ["" if at in self.taken else name for at, name in enumerate(self._names)], role
         )
 
     def named(self, option: str, role: Role) -> int | None:
         """The column with a usual name for a role."""
-        return self._only(option, self.candidates(role))
+        return self.only(option, self.candidates(role))
 
     def value(self, kind: Kind | None) -> int | None:
         """The column named like a rating or a count."""
         ratings, counts = self.candidates("rating"), self.candidates("count")
         preferred = {"ratings": ratings, "counts": counts, None: []}[kind]
-        return self._only("rating", preferred or sorted(ratings + counts))
+        found = preferred or sorted(ratings + counts)
+        return self.only(
+            "rating", [at for at in found if usual.is_strong(self._names[at])] or found
+        )
+
+    def index(self) -> list[int]:
+        """The columns that hold a stored index."""
+        names = self._names
+        leading = [0] * (len(names) > 2 and is_unnamed(names[0]) and any(names))
+        return leading + [at for at, name in enumerate(names) if at and usual.is_index(name)]
+
+    def others(self) -> list[int]:
+        """The unassigned columns, except an index."""
+        return sorted(set(range(len(self._names))) - self.taken - set(self.index()))
 
     def free(self) -> list[int]:
-        """The unassigned columns with no usual name, except a leading index."""
-        has_index = len(self._names) > 2 and is_unnamed(self._names[0]) and any(self._names)
-        return [
-            at
-            for at, name in enumerate(self._names)
-            if at not in self._taken
-            and role_of(name) in (None, "title")
-            and not (at == 0 and has_index)
-        ]
+        """The unassigned columns with no usual name, except an index."""
+        return [at for at in self.others() if role_of(self._names[at]) in (None, "title")]
 
     def unnamed_value(
         self, free: list[int], anonymous: bool, text: Collection[int], dated: Collection[int]
     ) -> int | None:
-        """The value among columns with no usual name: the third, or else the only numeric one."""
-        numeric = [at for at in free if at not in text and at not in dated]
-        if free and free[0] in dated and free[0] not in text and not numeric:
-            raise InputError(
-                f"{self._source}: column {self.listed(free[:1])} could hold values or times. Name "
-                "it with rating= (--rating) or time= (--time)."
-            )
-        if anonymous and free and free[0] not in dated and (free[0] not in text or not numeric):
-            return free[0]
-        return self._only("rating", numeric)
+        """The only numeric column among those with no usual name."""
+        return self.only("rating", [at for at in free if at not in text and at not in dated])
 
     def listed(self, columns: Sequence[int]) -> str:
         """Columns, as a message names them."""
@@ -160,11 +279,20 @@ class ColumnPicker:
         ]
         return ", ".join(shown) + (", ..." if len(columns) > 12 else "")
 
-    def _only(self, option: str, found: list[int]) -> int | None:
+    def only(self, option: str, found: list[int]) -> int | None:
+        """Assign the one column found, if any. Several are an error."""
         if len(found) > 1:
-            raise InputError(
-                f"{self._source}: any of the columns {self.listed(found)} could hold the {option}. "
+            raise self.error(
+                f"any of the columns {self.listed(found)} could hold the {option}. "
                 f"Choose one with {option}= (--{option})."
             )
-        self._taken.update(found)
+        return self.take(found)
+
+    def take(self, found: list[int]) -> int | None:
+        """Assign the first column found, if any."""
+        self.taken.update(found[:1])
         return found[0] if found else None
+
+    def error(self, problem: str) -> InputError:
+        """An error about the table."""
+        return InputError(f"{self._source}: {problem}")

@@ -17,7 +17,14 @@ from penchant import limits
 from penchant.data.report import Note, Skipped, counted
 from penchant.errors import InputError, LimitError
 from penchant.io import formulas
-from penchant.io.dialect import UNIT_SEPARATOR, Hints, choose_separator, find_frame, sample_lines
+from penchant.io.dialect import (
+    UNIT_SEPARATOR,
+    Hints,
+    check_shape,
+    choose_separator,
+    find_frame,
+    sample_lines,
+)
 from penchant.io.options import FileOptions
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.kernels.ids import has_noncanonical_integer
@@ -45,14 +52,26 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
             size += len(text)
             limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
             if "\0" in text:
+                _refuse_binary(text[:4096].encode(), source)
                 raise InputError(f"{source} is not {stream.encoding} text. {remedy}")
             yield text if text.endswith("\n") else text + "\n"
     except UnicodeError as error:
-        start = getattr(error, "start", 0)
-        near = bytes(getattr(error, "object", b"")[max(0, start - 20) : start + 20])
+        start, content = getattr(error, "start", 0), bytes(getattr(error, "object", b""))
+        _refuse_binary(content[:4096], source)
+        near = content[max(0, start - 20) : start + 20]
         raise InputError(
             f"{source} is not {stream.encoding} text, near {near!r}. {remedy}"
         ) from None
+
+
+def _refuse_binary(content: bytes, source: str) -> None:
+    """Raise unless these bytes could be text in some encoding."""
+    for encoding in "latin-1", "utf-16", "utf-16-be", "utf-32", "utf-32-be":
+        text = content.decode(encoding, "ignore")
+        is_readable = encoding == "latin-1" or 4 * len(re.findall("[\n -~]", text)) > len(text)
+        if is_readable and not re.search("[\0-\x08\x0e-\x19]", text):
+            return
+    raise InputError(f"{source} is a binary file of an unknown form, not a table. Save it as CSV.")
 
 
 def read_delimited(
@@ -62,7 +81,10 @@ def read_delimited(
     skip = options.get("skip") or 0
     text = _after_lines(texts, skip)
     separator = choose_separator(text, options.get("separator"), expected)
-    frame = find_frame(sample_lines(text, separator), source, options, expected)
+    sample = sample_lines(text, separator)
+    frame = find_frame(sample, source, options, expected)
+    if not (expected.listing or expected.headed or expected.verbatim):
+        check_shape([(skip + line + 1, cells) for line, cells in sample], frame, source)
     limits.check_limit(f"The number of columns in {source}", frame.width, limits.COLUMNS)
     dialect, header = replace(dialect, separator=separator), frame.header
     if header and not expected.verbatim:

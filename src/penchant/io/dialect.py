@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from penchant import limits
+from penchant.data.report import counted
 from penchant.errors import InputError, SettingError
 from penchant.io.names import is_unnamed, role_of, simplified
 from penchant.io.numbers import BLANK_WORDS
@@ -53,6 +54,8 @@ class Extent:
     header: list[str] | None
     width: int
     notes: list[str]
+    titles: int
+    """The number of rows above the table that are not blank."""
 
 
 def choose_separator(text: str, given: str | None, expected: Hints) -> str:
@@ -126,12 +129,43 @@ def find_frame(rows: Lines, source: str, options: FileOptions, expected: Hints) 
         has_header = _is_header(first, below, source, expected)
     if not has_header:
         width = max(_filled_width(first), _usual_width([first, *below]))
-        return Extent(line, None, width, [*notes, NO_HEADER])
+        return Extent(line, None, width, [*notes, NO_HEADER], top)
     header = first[: max(map(_filled_width, [first, *below]))]
     numbered = [[str(row + 1), len(first) + 1] for row in range(len(below))]
     if len(below) > 3 and [[cells[0], _filled_width(cells)] for cells in below] == numbered:
         header = ["", *first]  # R numbers its rows, and gives that column no place in the header
-    return Extent(line + 1 + "".join(first).count("\n"), header, len(header), notes)
+    return Extent(line + 1 + "".join(first).count("\n"), header, len(header), notes, top)
+
+
+def check_shape(rows: Lines, extent: Extent, source: str) -> None:
+    """Refuse text that is not a table at all. `rows` are numbered by their lines in the file."""
+    remedy = "Write a line for each observation: a user, an item, and any value."
+    for line, cells in rows:
+        if len(cells) == 1 < extent.width and re.fullmatch(r"\d+:", cells[0].strip()):
+            raise InputError(
+                f"{source}, line {line}: {cells[0]!r} starts a block of rows, and a table has "
+                f"every id in a column. {remedy}"
+            )
+    if extent.header is not None:
+        return
+    pairs = [row for row in rows if re.search(r"(^| )\d+:[\d.]+ \d+:[\d.]", " ".join(row[1]))]
+    if 2 * len(pairs) > len(rows):
+        raise InputError(
+            f"{source}, line {pairs[0][0]}: its cells are index:value pairs, as in libFM's and "
+            f"LIBSVM's files, and not the columns of a table. {remedy}"
+        )
+    widths = {len(cells): line for line, cells in reversed(rows[extent.titles :])}
+    usual = max(Counter(len(cells) for _, cells in rows[extent.titles :]).values())
+    if (
+        max(widths) > 3
+        and max(widths) - min(widths) > 1
+        and usual < 0.8 * len(rows[extent.titles :])
+    ):
+        raise InputError(
+            f"{source}: line {widths[min(widths)]} has {counted(min(widths), 'cell')} and line "
+            f"{widths[max(widths)]} has {max(widths)}, like a list of items for each user. The "
+            f"rows of a table have one length. {remedy}"
+        )
 
 
 def is_number(cell: str) -> bool:

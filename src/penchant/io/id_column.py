@@ -1,12 +1,13 @@
 """A table's column of ids, gathered batch by batch at four or eight bytes a row."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from penchant.data.ids import BadIdError, TextCodes
+from penchant.data.ids import MISSING, BadIdError, TextCodes, without_zero_fractions
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.io.table import LINE_NUMBER, Table
@@ -14,11 +15,33 @@ from penchant.kernels.arrays import Indices
 from penchant.kernels.ids import FEW
 
 
+class LineNumbers:
+    """The line of each row that was kept, in no memory where a batch's lines are consecutive."""
+
+    def __init__(self) -> None:
+        self._starts = [0]
+        self._lines: list[range | pl.Series] = []
+
+    def add(self, batch: pl.DataFrame) -> None:
+        """Append a batch's rows."""
+        if len(lines := batch[LINE_NUMBER]):
+            span = range(lines[0], lines[-1] + 1)
+            self._starts.append(self._starts[-1] + len(lines))
+            self._lines.append(span if len(span) == len(lines) else lines)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, row: int) -> int:
+        piece = bisect_right(self._starts, row) - 1
+        return int(self._lines[piece][int(row) - self._starts[piece]])
+
+
 class IdColumn:
     """Holds integers as they are, and text as codes once there is much of it."""
 
     def __init__(self, table: Table, column: int) -> None:
-        self._table, self._column = table, column
+        self._table, self.column = table, column
         sample = table.sample(column).head(1000)
         self.form: Any = None
         """The type of integer that the column's text has spelled so far, if any."""
@@ -28,31 +51,46 @@ class IdColumn:
         self._texts = TextCodes()
         self._codes: list[Indices] = []
         self._pieces: list[pl.Series] = []  # the rows after those that have codes
-        self._starts = [0]
-        self._lines: list[tuple[int, pl.Series | None]] = []
+        self._lines = LineNumbers()
 
     def check(self, batch: pl.DataFrame) -> None:
         """Raise at the first row with no id."""
-        if batch[str(self._column)].has_nulls():
-            self._table.encode(batch, self._column)
+        if batch[str(self.column)].has_nulls():
+            self._table.encode(batch, self.column)
+
+    def missing(self, batch: pl.DataFrame) -> pl.Series | None:
+        """Marks the rows with no id; None if there is no such row."""
+        cells = batch[str(self.column)]
+        missing = cells.is_null()
+        if cells.dtype.is_float():
+            missing = cells.fill_nan(None).is_null()
+        elif cells.dtype.base_type() in (pl.Categorical, pl.Enum) or (
+            cells.dtype == pl.String and (cells < "!").any()
+        ):
+            missing = cells.cast(pl.String).str.strip_chars().fill_null("") == ""
+        return missing if missing.any() else None
+
+    def error_at(self, batch: pl.DataFrame, missing: pl.Series) -> str:
+        """The message for the first row with no id."""
+        line = batch[LINE_NUMBER].filter(missing)[0]
+        return f"{self._table.place(line, self.column)}: {MISSING}"
 
     def add(self, batch: pl.DataFrame) -> None:
         """Keep a batch's ids."""
-        cells, lines = batch[str(self._column)], batch[LINE_NUMBER]
+        cells = batch[str(self.column)]
         if not len(cells):
             return
-        self._starts.append(self._starts[-1] + len(cells))
-        self._lines.append((lines[0], None if lines[-1] - lines[0] < len(lines) else lines))
+        self._lines.add(batch)
         if self.form is not None and cells.dtype == pl.String:
             if (integers := _as_integers(cells, self.form)) is None:
                 self.form = None
             else:
                 cells = integers
         self._pieces.append(cells)
-        given = self._table.sample(self._column).dtype.base_type()
+        given = self._table.sample(self.column).dtype.base_type()
         if self.form is None and given in (pl.String, pl.Categorical, pl.Enum):
             self._pieces = [piece.cast(pl.String) for piece in self._pieces]
-            if self._starts[-1] >= FEW:
+            if len(self._lines) >= FEW:
                 self._codes += map(self._texts.add, drain(self._pieces))
 
     def encode(self) -> tuple[Vocabulary, Indices]:
@@ -60,13 +98,11 @@ class IdColumn:
         try:
             if self._codes:
                 codes = np.concatenate(list(drain(self._codes)))
-                return Vocabulary.from_codes(self._texts.ids(codes), codes)
+                return Vocabulary.from_codes(without_zero_fractions(self._texts.ids(codes)), codes)
             pieces = list(drain(self._pieces)) or [pl.Series([], dtype=pl.Int64)]
             return Vocabulary.encode(pl.concat(drain(pieces)))
         except BadIdError as error:
-            piece = int(np.searchsorted(self._starts, error.row or 0, "right")) - 1
-            (first, lines), row = self._lines[piece], (error.row or 0) - self._starts[piece]
-            place = self._table.place(first + row if lines is None else lines[row], self._column)
+            place = self._table.place(self._lines[error.row or 0], self.column)
             raise InputError(f"{place}: {error.problem}") from None
 
 

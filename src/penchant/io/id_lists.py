@@ -40,7 +40,7 @@ def read_pairs(
     **options: Unpack[FileOptions],
 ) -> IdPairs:
     """The user and item columns of a table. Its other columns are not looked at."""
-    wanted = ColumnOptions(user, item, rating=False, time=False)
+    wanted = ColumnOptions(user, item, rating=False, time=False, event=False, weight=False)
     if isinstance(data, tuple):
         data = dict(zip(("user", "item"), data, strict=False))
     with open_table(data, options, Hints(wanted.names())) as table:

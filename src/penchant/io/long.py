@@ -1,94 +1,248 @@
 """Tables with a row for each observation."""
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from penchant.data.events import Events, Kind
+from penchant.data.events import Kind
 from penchant.data.ratings import Ratings
-from penchant.data.report import Note
+from penchant.data.report import Note, Skipped
+from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io import arrays, times
-from penchant.io.columns import ColumnOptions, Columns, choose_columns
-from penchant.io.id_column import IdColumn, drain
-from penchant.io.names import names_totals
-from penchant.io.numbers import Numbers
+from penchant.io import arrays, names, times
+from penchant.io.assembly import Observations, assemble
+from penchant.io.columns import ColumnOptions, Columns, Profile, choose_columns
+from penchant.io.id_column import IdColumn, LineNumbers, drain
+from penchant.io.numbers import BLANK_WORDS, Numbers
 from penchant.io.options import Blank
-from penchant.io.table import Table, quoted
-from penchant.io.values import infer_kind
+from penchant.io.table import LINE_NUMBER, Table, quoted
+from penchant.io.values import LARGEST
 from penchant.kernels import threads
-from penchant.kernels.arrays import Floats
+from penchant.kernels.arrays import Floats, Indices, Mask
+
+_TYPES = 256  # an event's type is stored in a byte
 
 
 def columns_of(
     table: Table, wanted: ColumnOptions, kind: Kind | None = None, blank: Blank = None
 ) -> Columns:
     """Choose a table's columns by their names and their first cells."""
-    samples = [table.sample(at).head(1000) for at in range(min(len(table.names), 100))]
+    samples = dict(enumerate(map(table.sample, range(min(len(table.names), 100)))))
+    samples = {at: cells.drop_nulls().head(1000) for at, cells in samples.items()}
     numbers = Numbers(table, blank)
-    surveys = [numbers.count(cells) for cells in samples]
-    text = [at for at, (found, strays) in enumerate(surveys) if found < strays or not found]
-    dated = [at for at, cells in enumerate(samples) if times.is_times(cells)]
-    return choose_columns(table.names, wanted, kind, text=text, dated=dated, source=table.source)
+    counts = {at: numbers.count(cells) for at, cells in samples.items()}
+    text = [at for at, (found, invalid) in counts.items() if found < invalid or not found]
+    dated = [at for at, cells in samples.items() if times.is_times(cells)]
+    words = {at: _words(cells) for at, cells in samples.items() if at not in dated}
+    profile = Profile(
+        text,
+        dated,
+        [at for at, cells in words.items() if 0 < cells.n_unique() <= 100],
+        [at for at, cells in words.items() if 2 * cells.is_in(names.FEEDBACK).sum() > len(cells)],
+        table.partition_keys,
+    )
+    chosen = choose_columns(table.names, wanted, kind, profile, table.source)
+    titles = names.titles_by_preference(table.names)
+    titles = [
+        at for at in titles if at in words and at in text and at not in chosen.roles().values()
+    ]
+    return replace(chosen, title=next((at for at in titles if _is_title(table, at, chosen)), None))
 
 
 def read_long(
     table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Blank, day_first: bool | None
 ) -> Ratings:
     """The ratings in a long table."""
-    chosen = columns_of(table, wanted, kind, blank)
-    roles = {"user": chosen.user, "item": chosen.item, "value": chosen.value, "time": chosen.time}
-    user_ids, item_ids = IdColumn(table, chosen.user), IdColumn(table, chosen.item)
-    numbers, values, stamps, blanks = Numbers(table, blank), [], [], 0
-    forms: dict[int, Any] = {} if chosen.time is None else {chosen.time: None}
-    if chosen.value is not None:
-        forms[chosen.value] = numbers.form(chosen.value)
-    for batch in table.batches(forms | {chosen.user: user_ids.form, chosen.item: item_ids.form}):
-        user_ids.check(batch)
-        item_ids.check(batch)
-        if chosen.value is None:
-            values.append(np.ones(len(batch), np.float32))
-        else:
-            piece = numbers.read(batch, chosen.value)
-            if (absent := np.isnan(piece)).any():
-                batch, piece, blanks = batch.filter(~absent), piece[~absent], blanks + absent.sum()
-            values.append(_smallest(piece))
-        user_ids.add(batch)
-        item_ids.add(batch)
-        if chosen.time is not None:
-            stamps.append(times.compact(batch[str(chosen.time)]))
-
-    because = "since there is no value column" if chosen.value is None else "by the column's name"
-    cells: dict[str, Any] = {"values": np.concatenate(list(drain(values)))}
-    cells["values"], kind, why = infer_kind(
-        cells["values"], table.source, kind, because if chosen.counts else None
-    )
-    (users, cells["rows"]), (items, cells["columns"]) = threads.each(
-        IdColumn.encode, (user_ids, item_ids)
-    )
-    last = *users.labels(cells["rows"][-1:]), *items.labels(cells["columns"][-1:])
-    if any(map(names_totals, last)) and _ends_in_a_summary(cells["values"]):
+    rows = read_rows(table, columns_of(table, wanted, kind, blank), blank, day_first)
+    users, items = rows.columns["users"][-1:].copy(), rows.columns["items"][-1:].copy()
+    last = *rows.users.labels(users), *rows.items.labels(items)
+    if any(map(names.names_totals, last)) and _ends_in_a_summary(rows.columns["values"]):
         raise table.error(f"the last row, {quoted(last)}, sums up the others. Remove it.")
-    when, problem = _times(table, chosen.time, stamps, day_first)
-    notes: list[Note] = [
-        *table.notes,
-        table.columns_used(roles),
-        *["Decimals are written with a comma."] * (numbers.decimal == ","),
-        arrays.skipped(int(blanks)),
-        why,
-    ]
-    # Popping hands over the only references, so that the sort can free each array when done.
-    events = Events.from_columns(
-        cells.pop("rows"),
-        cells.pop("columns"),
-        cells.pop("values"),
-        (len(users), len(items)),
-        kind,
-        valued=chosen.value is not None,
-        **when,
-    )
-    return Ratings.of(users, items, events, notes, problem)
+    return assemble(rows, kind)
+
+
+def read_rows(table: Table, chosen: Columns, blank: Blank, day_first: bool | None) -> Observations:
+    """The chosen columns of every row that has a user, an item and a value."""
+    reader = _RowReader(table, chosen, Numbers(table, blank))
+    for batch in table.batches(reader.forms()):
+        reader.add(batch)
+    return reader.finish(day_first)
+
+
+class _RowReader:
+    """Gathers batches as compact columns."""
+
+    def __init__(self, table: Table, chosen: Columns, numbers: Numbers) -> None:
+        self._table, self._chosen, self._numbers = table, chosen, numbers
+        self._ids = {"user": IdColumn(table, chosen.user), "item": IdColumn(table, chosen.item)}
+        self._types = None if chosen.event is None else IdColumn(table, chosen.event)
+        self._pieces: dict[str, list[Any]] = defaultdict(list)
+        self._lines = LineNumbers()
+        self._skipped = dict.fromkeys(("user", "item", "value"), 0)
+        self._missing_id: str | None = None
+
+    def forms(self) -> dict[int, Any]:
+        chosen = self._chosen
+        forms: dict[int, Any] = dict.fromkeys(chosen.roles().values())
+        forms |= {
+            at: self._numbers.form(at) for at in (chosen.value, chosen.weight) if at is not None
+        }
+        if (
+            chosen.time is not None
+            and times.compact(self._table.sample(chosen.time)).dtype == pl.Int64
+        ):
+            forms[chosen.time] = pl.Int64
+        return forms | {ids.column: ids.form for ids in self._ids.values()}
+
+    def add(self, batch: pl.DataFrame) -> None:
+        chosen = self._chosen
+        for role, ids in self._ids.items():
+            if (missing := ids.missing(batch)) is not None:
+                self._missing_id = self._missing_id or ids.error_at(batch, missing)
+                self._skipped[role] += int(missing.sum())
+                batch = batch.filter(~missing)
+        values: NDArray[Any] = np.ones(len(batch), np.float32)
+        if chosen.value is not None:
+            values = self._numbers.read(batch, chosen.value)
+            absent = np.isnan(values)
+            if self._types and chosen.counts_because:
+                values = np.where(absent, 1, values)  # a view has no quantity, and is one event
+            elif absent.any():
+                batch, values = batch.filter(~absent), values[~absent]
+                self._skipped["value"] += int(absent.sum())
+        self._pieces["values"].append(_smallest(values))
+        self._lines.add(batch)
+        for ids in self._ids.values():
+            ids.add(batch)
+        if self._types:
+            if (missing := self._types.missing(batch)) is not None:
+                raise self._bad_cell(
+                    batch, self._types.column, missing.to_numpy(), "a type of event"
+                )
+            self._types.add(batch)
+        if chosen.weight is not None:
+            weights = self._numbers.read(batch, chosen.weight)
+            if (bad := ~((weights >= 0) & (weights <= LARGEST))).any():
+                raise self._bad_cell(batch, chosen.weight, bad, "a weight of 0 or more")
+            self._pieces["weights"].append(weights.astype(np.float32))
+        if chosen.time is not None:
+            self._pieces["times"].append(times.compact(batch[str(chosen.time)]).to_frame())
+        if chosen.title is not None:
+            pairs = batch.group_by(item=str(chosen.item), title=str(chosen.title)).len()
+            self._pieces["titles"].append(
+                pairs.with_columns(pl.col("item", "title").cast(pl.String))
+            )
+
+    def finish(self, day_first: bool | None) -> Observations:
+        table, chosen, pieces = self._table, self._chosen, self._pieces
+        stamps, titles = pieces.pop("times", None), pieces.pop("titles", None)
+        columns = {name: np.concatenate(list(drain(piece))) for name, piece in pieces.items()}
+        (users, columns["users"]), (items, columns["items"]) = threads.each(
+            IdColumn.encode, tuple(self._ids.values())
+        )
+        found: dict[str, Any] = {}
+        if self._types:
+            found["type_names"], columns["types"] = self._type_codes(*self._types.encode())
+            if chosen.value is not None and chosen.counts_because:
+                has_quantities = np.bincount(columns["types"], columns["values"] != 0) > 0
+                columns["values"][~has_quantities[columns["types"]]] = 1
+        if stamps and chosen.time is not None:
+            cells = pl.concat(drain(stamps), how="vertical_relaxed", rechunk=False).to_series()
+            try:
+                place = f"{table.source}, {table.label(chosen.time)}"
+                columns["times"], kind = times.read_times(cells, place, day_first)
+                is_order = names.role_of(table.names[chosen.time]) == "order"
+                is_order |= kind == "number" and times.restart(columns["times"], columns["users"])
+                found["time_kind"] = "order" if is_order else kind
+            except InputError as error:
+                found["time_problem"] = str(error)
+        rows = None
+        if chosen.counts_because and (guests := _guests(users)) is not None:
+            rows = np.flatnonzero(~guests[columns["users"]])
+            self._skipped["user"] += len(columns["users"]) - len(rows)
+            columns = {name: column[rows] for name, column in columns.items()}
+            users, columns["users"] = Vocabulary.encode(users.series(columns["users"]))
+            items, columns["items"] = arrays.in_use(items, columns["items"])
+        notes: list[Note] = [
+            *table.notes,
+            table.columns_used(chosen.roles()),
+            *["Decimals are written with a comma."] * (self._numbers.decimal == ","),
+            *(Skipped(count, f"with no {role}") for role, count in self._skipped.items()),
+            *[f"Took no times. {found.get('time_problem')}"] * ("time_problem" in found),
+        ]
+        value, lines = chosen.user if chosen.value is None else chosen.value, self._lines
+        return Observations(
+            table.source,
+            users,
+            items,
+            columns,
+            lambda row: table.place(lines[row if rows is None else rows[row]], value),
+            notes,
+            chosen.counts_because,
+            names.role_of(table.names[value]) == "rating" and names.is_strong(table.names[value]),
+            titles=_commonest_titles(pl.concat(titles), items) if titles else None,
+            missing_id=self._missing_id,
+            **found,
+        )
+
+    def _type_codes(self, types: Vocabulary, codes: Indices) -> tuple[tuple[str, ...], Any]:
+        folded, merged = np.unique([str(it).casefold() for it in types.ids], return_inverse=True)
+        if len(folded) > _TYPES:
+            raise self._table.error(
+                f"there are {len(folded):,} types of event, and the limit is {_TYPES}. Name "
+                "another column with event= (--event), or none with event=False (--no-event)."
+            )
+        return tuple(folded.tolist()), merged.astype(np.uint8)[codes]
+
+    def _bad_cell(self, batch: pl.DataFrame, column: int, bad: Mask, needed: str) -> InputError:
+        row = batch.row(int(bad.argmax()), named=True)
+        cell = "a blank" if row[str(column)] is None else quoted(row[str(column)])
+        place = self._table.place(row[LINE_NUMBER], column)
+        return InputError(f"{place}: {cell} is not {needed}. Correct it, or remove the row.")
+
+
+def _words(cells: pl.Series) -> pl.Series:
+    """Cells as lower-case letters and digits; none, if they are neither text nor integers."""
+    if (
+        cells.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum)
+        and not cells.dtype.is_integer()
+    ):
+        return pl.Series(dtype=pl.String)
+    return cells.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
+
+
+def _is_title(table: Table, column: int, chosen: Columns) -> bool:
+    """Whether a column follows the item, unlike a customer's name or the heading of a review."""
+    rows = table.head.head(20_000).drop_nulls(str(column))
+
+    def agreement(key: int) -> float | None:
+        keys, pairs = rows.n_unique(str(key)), rows.n_unique([str(key), str(column)])
+        return None if keys == len(rows) else (len(rows) - pairs) / (len(rows) - keys)
+
+    by_item = agreement(chosen.item)
+    return (agreement(chosen.user) or 0) < 0.5 if by_item is None else by_item > 0.6
+
+
+def _commonest_titles(pairs: pl.DataFrame, items: Vocabulary) -> NDArray[np.object_]:
+    pairs = pairs.with_columns(pl.col("title").str.strip_chars()).filter(pl.col("title") != "")
+    pairs = pairs.with_columns(item=items.find(pairs["item"])).filter(pl.col("item") >= 0)
+    totals = pairs.group_by("item", "title").sum().sort("len", "title", descending=[True, False])
+    best, titles = totals.unique("item", keep="first"), np.full(len(items), None, object)
+    titles[best["item"].to_numpy()] = best["title"].to_list()
+    return titles
+
+
+def _guests(users: Vocabulary) -> Mask | None:
+    """Marks ids such as NULL, as exports write a missing user, if all the others are numbers."""
+    if not users.is_text or not users.ids[0][0].isdigit():
+        return None
+    ids = users.series(np.arange(len(users)))
+    blank, numeric = ids.str.to_lowercase().is_in(BLANK_WORDS), ids.str.contains(r"^\d+(\.0)?$")
+    return blank.to_numpy() if blank.any() and (blank | numeric).all() else None
 
 
 def _ends_in_a_summary(values: Floats) -> bool:
@@ -96,22 +250,8 @@ def _ends_in_a_summary(values: Floats) -> bool:
     return count > 2 and bool(np.isclose(values[-1], [total, total / count], rtol=0.005).any())
 
 
-def _smallest(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def _smallest(values: NDArray[Any]) -> NDArray[Any]:
     """The values in half the memory, where that loses nothing."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return narrow if np.array_equal(narrow, values) else values
-
-
-def _times(
-    table: Table, column: int | None, pieces: list[pl.Series], day_first: bool | None
-) -> tuple[dict[str, Any], str | None]:
-    """The times, or else what is wrong with them."""
-    if column is None:
-        return {}, None
-    cells = pl.concat([piece.to_frame() for piece in drain(pieces)], how="vertical_relaxed")
-    try:
-        place = f"{table.source}, {table.label(column)}"
-        return times.read_times(cells.to_series(), place, day_first)._asdict(), None
-    except InputError as error:
-        return {}, str(error)

@@ -135,7 +135,6 @@ class Numbers:
         """How to read cells such as 1,234 and 1.234; None if the table does not tell."""
         if len(self._marks) == 1:
             return readings[next(iter(self._marks))]
-        whole = text.str.contains(r"^[+-]?[0-9]+$").any()
-        if self._marks or (self._table.dialect.separator == ";" and whole):
+        if self._marks or self._table.dialect.separator == ";":
             return None
         return text  # a lone dot is a decimal point, and a lone comma will not parse

@@ -6,13 +6,13 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from penchant.data.events import Kind
+from penchant.data.ids import MISSING, BadIdError
 from penchant.data.ratings import Ratings
-from penchant.data.report import KindChosen, Report
 from penchant.errors import InputError, SettingError
 from penchant.io import arrays
+from penchant.io.assembly import as_kind
 from penchant.io.columns import ColumnOptions
 from penchant.io.options import Blank, Column, FileOptions, Layout, check_options
-from penchant.io.values import infer_kind
 from penchant.limits import check_choice
 
 
@@ -23,6 +23,8 @@ def read(
     item: Column | None = None,
     rating: Column | Literal[False] | None = None,
     time: Column | Literal[False] | None = None,
+    event: Column | Literal[False] | None = None,
+    weight: Column | Literal[False] | None = None,
     kind: Kind | None = None,
     layout: Layout | None = None,
     blank: Blank = None,
@@ -37,7 +39,9 @@ def read(
             users, items, and optionally values and times.
         user: The column of users, by name or by number from 1. Likewise `item`.
         rating: The column of values, or False for none.
-        time: The column of times, or False for none.
+        time: The column of times or of each user's order, or False for none.
+        event: The column of event types, such as view and purchase, or False for none.
+        weight: The column of weights, 0 or more, or False for none.
         kind: "ratings" or "counts".
         layout: "long" has a row for each observation, and "wide" a row for each user.
         blank: Numbers or words that stand for no value, besides blanks, NaN and n/a.
@@ -47,13 +51,13 @@ def read(
     check_choice("kind", kind, ["ratings", "counts"])
     check_choice("layout", layout, ["long", "wide"])
     check_options(options)
-    wanted = ColumnOptions(user, item, rating, time)
+    wanted = ColumnOptions(user, item, rating, time, event, weight)
     if isinstance(data, Ratings):
         if wanted != ColumnOptions() or blank is not None:
             raise SettingError(
                 "These Ratings are already read. Give the options to the first read."
             )
-        return data if kind is None else _as_kind(data, kind)
+        return data if kind is None else replace(as_kind(data, kind), kind_given=True)
     ratings = _from_arrays(data, wanted, kind, layout, blank)
     if ratings is None:
         # These import Polars, which arrays do without.
@@ -62,7 +66,7 @@ def read(
         from penchant.io.table import Table
 
         if isinstance(data, tuple) and len(data) <= 4 and layout != "wide":
-            data = dict(zip(("user", "item", "rating", "time"), data, strict=False))
+            data = dict(zip(("user", "item", "value", "time"), data, strict=False))
         with sources.open_source(data, options, Hints(wanted.names())) as table:
             if not isinstance(table, Table):
                 return read(table, kind=kind, layout=layout or "wide", blank=blank)
@@ -88,7 +92,11 @@ def _from_arrays(
         if wanted == ColumnOptions() and (
             len(data) == 2 or (values is not None and values.ndim == 1)
         ):
-            return arrays.from_columns(data[:2], values, kind, blank)
+            try:
+                return arrays.from_columns(data[:2], values, kind, blank)
+            except BadIdError as error:
+                if error.problem != MISSING:  # as a table, a log of events can skip such rows
+                    raise
     elif (
         isinstance(data, np.ndarray | list | tuple)
         and layout != "long"
@@ -117,12 +125,3 @@ def _from_array(matrix: Any, kind: Kind | None, layout: Layout | None, blank: Bl
             "item, value) or one user each. Say which with layout='long' or layout='wide'."
         )
     return arrays.from_dense(matrix, kind, blank)
-
-
-def _as_kind(ratings: Ratings, kind: Kind) -> Ratings:
-    if kind == ratings.kind:
-        return replace(ratings, kind_given=True)
-    why = infer_kind(ratings.events.cells.data, "The data", kind)[2]
-    changed = replace(ratings, events=replace(ratings.events, kind=kind), kind_given=True)
-    kept = [note for note in ratings.report.notes[1:] if not isinstance(note, KindChosen)]
-    return replace(changed, report=Report([changed.summary(), *kept, why]))

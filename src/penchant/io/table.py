@@ -48,6 +48,8 @@ class Table:
     """Whether pandas says that the column names are the values of some variable."""
     row_labels: pl.Series | None = None
     """A pandas index of unnamed integers: it labels the rows only if no column does."""
+    partition_keys: tuple[int, ...] = ()
+    """The columns that come from the names of folders. Only a name can give them a role."""
 
     @cached_property
     def names(self) -> list[str]:

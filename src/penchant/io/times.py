@@ -1,14 +1,15 @@
-"""Times, as far as they put rows in order."""
+"""Dates, timestamps and other numbers, to the ticks in which events keep their times."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.data.events import TICKS, TimeKind
 from penchant.errors import InputError
 from penchant.io.table import quoted
-from penchant.kernels.arrays import Offsets
+from penchant.kernels.arrays import Indices, Offsets
 
 _CLOCKS = [
     "",
@@ -16,15 +17,18 @@ _CLOCKS = [
     " %H:%M",
     " %H:%M:%S%.f%#z",
     " %H:%M%#z",
+    " %H:%M:%S %z",
     " %I:%M:%S %p",
     " %I:%M %p",
 ]
+_UNITS = 1, 10**3, 10**6, 10**9  # in a second
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
 _DATES = ["%d.%m.%y", "%d-%b-%y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y"]
 _DATES += ["%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d %b %Y", "%b %d, %Y"]
 _DAY_FIRST = ["%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y"]
 _MONTH_FIRST = ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"]
 _DATE_LIKE = r"^\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]\p{L}{3,9}[- ]\d{2,4}"
-_DATE_LIKE += r"|\p{L}{3,9} \d\d?,? \d{4})(\D|$)"
+_DATE_LIKE += r"|\p{L}{3,9} \d\d?,? \d{4}|\p{L}{3} \p{L}{3} +\d\d? \d\d)(\D|$)"
 
 
 def is_dates(cells: pl.Series) -> bool:
@@ -36,7 +40,7 @@ def is_dates(cells: pl.Series) -> bool:
 
 
 def is_times(cells: pl.Series) -> bool:
-    """Whether these cells are dates, or seconds or milliseconds since 1970."""
+    """Whether these cells are dates, or timestamps in any unit."""
     if is_dates(cells):
         return True
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
@@ -44,11 +48,19 @@ def is_times(cells: pl.Series) -> bool:
     return are_timestamps(_floats(cells.head(1000)).drop_nulls().to_numpy())
 
 
-def are_timestamps(values: np.ndarray[tuple[int], np.dtype[np.floating]]) -> bool:
-    """Whether numbers are seconds or milliseconds between 1979 and 2096."""
+def are_timestamps(values: NDArray[Any]) -> bool:
+    """Whether nearly all these numbers count from 1970 to between 1979 and 2096, in one unit."""
     return len(values) > 0 and any(
-        3e8 * unit < values.min() and values.max() < 4e9 * unit for unit in (1, 1000)
+        np.mean((3e8 * unit < values) & (values < 4e9 * unit)) > 0.9 for unit in _UNITS
     )
+
+
+def restart(times: Offsets, users: Indices) -> bool:
+    """Whether times start again for each user, so that those of two users cannot be compared."""
+    if not len(times) or (first := times.min()) == times.max() or not 0 <= first <= TICKS:
+        return False
+    starters = np.count_nonzero(np.bincount(users[times == first]))
+    return bool(starters > max(1, 0.8 * (int(users.max()) + 1)))
 
 
 def compact(cells: pl.Series) -> pl.Series:
@@ -66,14 +78,15 @@ class Times(NamedTuple):
 
 def read_times(cells: pl.Series, place: str, day_first: bool | None) -> Times:
     """Dates and timestamps as microseconds since 1970, and other numbers in millionths."""
-    kind: TimeKind = "date" if is_times(cells) else "number"
-    if cells.dtype.base_type() in (pl.String, pl.Categorical, pl.Enum):
+    kind: TimeKind = "date"
+    if cells.dtype.base_type() in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
-        times = read_dates(cells, place, day_first) if is_dates(cells) else _numbers(_floats(cells))
-    elif cells.dtype.is_numeric():
-        times = _numbers(_floats(cells))
-    elif cells.dtype.base_type() in (pl.Duration, pl.Time):
-        times = cells.cast(pl.Int64, strict=False)
+    if cells.dtype == pl.Duration:
+        times, kind = cells.dt.total_microseconds(), "number"
+    elif cells.dtype == pl.Time:
+        times, kind = cells.cast(pl.Int64) // 1000, "number"
+    elif cells.dtype.is_numeric() or (cells.dtype == pl.String and not is_dates(cells)):
+        times, kind = _from_numbers(cells)
     else:
         times = read_dates(cells, place, day_first)
     if times.has_nulls():
@@ -112,6 +125,7 @@ def _parse(text: pl.Series, dates: list[str]) -> pl.Series:
     forms = [date + clock for date in dates for clock in _CLOCKS]
     forms += [form.replace(" ", "T") for form in forms if form.startswith("%Y-%m-%d ")]
     forms += ["%Y-%m-%d %H:%M:%S%.f UTC"] * ("%Y-%m-%d" in dates)
+    forms += ["%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"] * ("%Y-%m-%d" in dates)
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     while len(left := text.filter(times.is_null()).drop_nulls()):
         sample = left.gather_every(len(left) // 100 + 1).to_frame("text")
@@ -134,9 +148,29 @@ def _floats(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Float64, strict=False)
 
 
-def _numbers(values: pl.Series) -> pl.Series:
-    """Numbers too large to be seconds are milliseconds, microseconds or nanoseconds."""
-    largest, ticks = float(values.abs().to_numpy().max(initial=0)), float(TICKS)
-    while largest * ticks > 3e17:
-        ticks /= 1000
-    return (values * ticks).round().cast(pl.Int64, strict=False)
+def _from_numbers(cells: pl.Series) -> tuple[pl.Series, TimeKind]:
+    """The unit follows from a typical number's size alone, so all batches of a log share it."""
+    numbers = compact(cells.str.strip_chars()) if cells.dtype == pl.String else cells
+    numbers = numbers if numbers.dtype.is_integer() else _floats(numbers)
+    sample = numbers.gather_every(len(numbers) // 1000 + 1).cast(pl.Float64).to_numpy()
+    sample = np.sort(np.abs(sample[np.isfinite(sample)]))
+    typical = sample[len(sample) // 2] if len(sample) else 0
+    digits = str(int(typical))
+    if len(digits) in _COMPACT and "1970" <= digits < "2100":
+        text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+        dates = text.str.to_datetime(_COMPACT[len(digits)], time_unit="us", strict=False)
+        if dates.null_count() == numbers.null_count():
+            return dates.dt.epoch("us"), "date"
+    unit = next((unit for unit in _UNITS if 3e8 * unit < typical < 4e9 * unit), None)
+    kind: TimeKind = "number" if unit is None else "date"
+    if unit is None:  # other numbers are scaled down only if they would overflow
+        unit = next((unit for unit in _UNITS if typical < 1e12 * unit), _UNITS[-1])
+    if not numbers.dtype.is_integer():
+        return (numbers * (TICKS / unit)).round().cast(pl.Int64, strict=False), kind
+    if unit > TICKS:
+        return (numbers // (unit // TICKS)).cast(pl.Int64), kind
+    numbers, factor = numbers.cast(pl.Int64, strict=False), TICKS // unit
+    low, high, limit = numbers.min() or 0, numbers.max() or 0, 2**63 // factor
+    if not -limit < low <= high < limit:  # type: ignore[operator]
+        numbers = numbers.set((numbers.abs() >= limit).fill_null(False), None)
+    return numbers * factor, kind

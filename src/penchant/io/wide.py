@@ -1,5 +1,7 @@
 """Tables with a row for each user and a column for each item, and how to tell them from long."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -10,7 +12,7 @@ from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.io import arrays, times
 from penchant.io.columns import ColumnOptions, ColumnPicker
-from penchant.io.names import is_unnamed, names_an_id, names_totals, role_of
+from penchant.io.names import is_index, is_unnamed, names_an_id, names_totals, role_of, simplified
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Layout
 from penchant.io.table import Table, quoted
@@ -20,44 +22,54 @@ _SAMPLED = 30  # columns
 
 
 def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
-    """Long or wide, or an error where the table is both."""
+    """Wide if rows have distinct labels, and the other columns hold numbers under unusual names."""
     names, numbers = table.names, Numbers(table, blank)
-    if table.pivoted and wanted == ColumnOptions(user=wanted.user):
-        return "wide"
-    named = any(role_of(name) in ("item", "rating", "count") for name in names[1:])
-    if named or wanted != ColumnOptions(user=wanted.user) or len(names) < 3:
+    if wanted != ColumnOptions(user=wanted.user):
         return "long"
-    samples = [table.sample(at).head(10_000) for at in range(min(len(names), _SAMPLED))]
-    if not all(map(numbers.is_numeric, samples[1:3])) or any(map(times.is_times, samples[2:5])):
-        return "long"
-    values = np.column_stack([numbers.coerce(cells) for cells in samples])
-    text_labels = not numbers.is_numeric(samples[0])
-    if len(names) == 3:
-        numbered = all(map(str.isdigit, names[1:])) and names != ["0", "1", "2"]
-        cornered = table.header and is_unnamed(names[0]) and text_labels
-        return "wide" if numbered or cornered else "long"
-    distinct = table.sample(0).n_unique() / len(table.head)
-    gaps = np.isnan(values[:, 1]).any() or np.any(values[:, 1] % 1 > 0)  # so these are not ids
-    labelled = text_labels or bool(table.header and names_an_id(names[0]))
-    if not labelled and (np.isnan(values[:, 0]).any() or np.any(values[:, 0] % 1 > 0)):
+    if table.pivoted:
         return "wide"
-    indexed = bool(table.header) and is_unnamed(names[0]) and not text_labels
-    if distinct == 1:
-        if gaps or (
-            table.header and not (indexed and len(names) < 6 and not _same_scale(values[:, 1:]))
-        ):
+    if len(names) < 3 or _has_long_names(names):
+        return "long"
+    rows = table.head.head(10_000)
+    sampled = [at for at in range(min(len(names), _SAMPLED)) if at not in table.partition_keys]
+    untimed = [at for at in sampled if not times.is_times(rows[str(at)])]
+    items = [at for at in untimed if _is_item(table, rows, at, numbers)]
+    labels = [at for at in untimed if at not in items]
+    label = _label_column(table, labels or [at for at in sampled[:1] if at not in items])
+    # Text beside the label, under a name that tells nothing, may be a long table's items.
+    unknown = [at for at in labels if at != label and not (table.header and role_of(names[at]))]
+    unknown = [at for at in unknown if at < min(items, default=0) and not _is_id(table, at)]
+    if len(items) < (3 if unknown else 2):
+        return "long"
+    values = np.column_stack([numbers.coerce(rows[str(at)]) for at in items])
+    if label is None:
+        if len(items) < 4:
+            numbered = all(map(str.isdigit, names[1:])) and names != ["0", "1", "2"]
+            return "wide" if numbered else "long"
+        if _has_gaps(values[:, 0]):
             return "wide"
-        reason = "no label occurs twice in its first column"
-    elif labelled and (gaps or distinct >= 0.75 or (len(names) > 5 and _same_scale(values[:, 1:]))):
-        repeated = table.sample(0).filter(table.sample(0).is_duplicated())[0]
-        if _same_scale(values[:, 1:]) or gaps:
-            reason = f"the label {quoted(repeated)} occurs twice, which a wide table's must not"
-        else:
+        label, values = items[0], values[:, 1:]
+    cells, gaps, same_scale = rows[str(label)], _has_gaps(values[:, 0]), _same_scale(values)
+    distinct = cells.n_unique() / len(cells)
+    counts_rows = is_unnamed(names[label]) and numbers.is_numeric(cells)
+    if distinct < 1:
+        if label in items or len(items) < 3 or not (gaps or (distinct >= 0.75 and same_scale)):
             return "long"
-    elif not labelled and (gaps or _same_scale(values)):
-        reason = "all its columns hold numbers on one scale"
-    else:
+        repeated = quoted(cells.filter(cells.is_duplicated())[0])
+        reason = f"the label {repeated} occurs twice, which a wide table's must not"
+    elif values.shape[1] == 2:
+        numbered = all(names[at].isdigit() for at in items) and names != ["0", "1", "2"]
+        if table.header and (numbered or (is_unnamed(names[label]) and not counts_rows)):
+            return "wide"
+        if not table.header or counts_rows or not (gaps or (same_scale and len(cells) > 3)):
+            return "long"
+        reason = "no label occurs twice, and both columns of numbers could hold values"
+    elif gaps or (table.header and (same_scale or (len(items) > 4 and not unknown))):
+        return "wide"
+    elif counts_rows and values.shape[1] == 3 and table.header:
         return "long"
+    else:
+        reason = "no label occurs twice in its first column"
     raise table.error(
         f"this could be a long table (user, item, value) or a wide one (a row for each user): "
         f"{reason}. Say which with layout='long' or layout='wide' (--layout)."
@@ -67,19 +79,18 @@ def choose_layout(table: Table, wanted: ColumnOptions, blank: Blank) -> Layout:
 def read_wide(table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Blank) -> Ratings:
     """The ratings in a wide table."""
     numbers, rows = Numbers(table, blank), table.whole()
-    choice = ColumnPicker(table.names, table.source)
-    label = choice.given("user", wanted.user)
-    if label is None and not names_an_id(table.names[0]) and numbers.is_numeric(rows["0"]):
-        label = next((at for at in choice.candidates("user") if _is_text(rows, at, numbers)), None)
+    label = ColumnPicker(table.names, table.source).given("user", wanted.user)
+    others = [at for at in range(len(table.names)) if _is_remark(table, rows, at, numbers)]
+    if label is None:
+        label = _label_column(table, [at for at in others if names_an_id(table.names[at])])
     label = 0 if label is None and _has_labels(table, rows, numbers) else label
-    columns = [at for at in range(len(table.names)) if at != label]
     if table.header is None and label is not None:
         table, rows = table.promote_header(rows)
         numbers = Numbers(table, blank)
-    notes = list(table.notes)
-    if remarks := [at for at in columns if _is_text(rows, at, numbers)]:
-        columns = [at for at in columns if at not in remarks]
-        notes.append(f"Left out, as text: {', '.join(map(table.label, remarks[:8]))}.")
+    notes, others = list(table.notes), [at for at in others if at != label]
+    if others:
+        notes.append(f"Left out, as text or labels: {', '.join(map(table.label, others[:8]))}.")
+    columns = sorted(set(range(len(table.names))) - {label, *others})
     if label is not None and ends_in_totals(rows, label):
         notes.append(f"Left out the last row, {quoted(rows[str(label)][-1])}.")
         rows = rows[:-1]
@@ -117,10 +128,48 @@ def ends_in_totals(rows: pl.DataFrame, label: int) -> bool:
     return len(rows) > 1 and names_totals(rows[str(label)][-1])
 
 
-def _is_text(rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
-    """Whether a column has words and no number at all. A single word may be a typo."""
-    found, invalid = numbers.count(rows[str(column)])
+def _has_long_names(names: list[str]) -> bool:
+    """Whether a column is named like an item or a value. "Rating [Alien]" and its like are not."""
+    roles = "item", "rating", "count"
+    named = [simplified(name) for name in set(names[1:]) if role_of(name) in roles]
+    typed = any(role_of(name) == "user" for name in names) and role_of(names[0]) == "item"
+    return typed or any(count == 1 for count in Counter(named).values())
+
+
+def _is_id(table: Table, column: int) -> bool:
+    """Whether a column's name says that it labels the rows, even if it holds numbers."""
+    name = table.names[column]
+    if not table.header or table.pivoted:
+        return False
+    return names_an_id(name, strictly=column > 0) or is_index(name)
+
+
+def _is_item(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
+    return not _is_id(table, column) and numbers.is_numeric(rows[str(column)])
+
+
+def _is_remark(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
+    """Whether a column holds ids, times or only words. A single word may be a typo."""
+    if _is_id(table, column) or column in table.partition_keys:
+        return True
+    cells = rows[str(column)]
+    if role_of(table.names[column]) == "time" and times.is_times(cells):
+        return True
+    found, invalid = numbers.count(cells)
     return found == 0 and invalid > 1
+
+
+def _label_column(table: Table, columns: list[int]) -> int | None:
+    """Of columns that are not items, one named like a user, else the first with a name."""
+    names = table.names
+    return min(
+        columns, key=lambda at: (role_of(names[at]) != "user", is_unnamed(names[at])), default=None
+    )
+
+
+def _has_gaps(values: Doubles) -> bool:
+    """Whether a column has blanks or fractions, and so does not hold ids."""
+    return bool(np.any(values % 1 != 0))
 
 
 def _same_scale(values: Doubles) -> bool:
