@@ -72,7 +72,10 @@ def used(ratings):
     ],
 )
 def test_columns_get_the_roles_that_their_names_tell(names, cells, expected, saved):
-    ratings, roles = read(saved(table(names, cells))), dict(zip(cells.split(","), names.split(",")))
+    ratings, roles = (
+        read(saved(table(names, cells))),
+        dict(zip(cells.split(","), names.split(","), strict=True)),
+    )
     assert used(ratings) == {"user": roles["user"], "item": roles["item"]} | expected
     assert len(ratings.events) == 20
     assert ratings.events.valued == ("value" in expected)
@@ -93,6 +96,7 @@ def test_columns_get_the_roles_that_their_names_tell(names, cells, expected, sav
         ("", "user,item,vote", "--event"),
         ("user,item,verdict,price,date", "user,item,vote,price,date", "--event"),
         ("user,item,vote", "user,item,vote", "'up' is not a finite number"),
+        ("Const,Your Rating,Title", "item,stars,title", "identifies a user"),
         ("Title,Year,Rating,Director", "title,serial,stars,person", "identifies a user"),
         ("user,item,quantity,weight,price", "user,item,stars,price,price", "--no-weight"),
     ],

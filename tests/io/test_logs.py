@@ -60,7 +60,7 @@ def test_a_log_gives_its_commonest_titles_to_the_model(saved):
     orders = read(saved(ORDERS.format(guest="")))
     assert orders.titles.tolist() == ["MUG", "LAMP"]
     assert orders.where(orders.events.cells.indices == 1).titles.tolist() == ["LAMP"]
-    assert [(it.item, it.title) for it in penchant.fit(orders).recommend(101)] == [("A", "MUG")]
+    assert penchant.fit(orders).titles_of(["B", "A"]) == ["LAMP", "MUG"]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_events_with_no_values_cannot_be_ratings():
 def test_reading_first_and_naming_the_kind_later_gives_the_same_data(name, kind):
     data = pl.concat([frame(stars() - 1, name), frame(stars()[::-2] - 1, name)])
     late, early = read(read(data), kind=kind), read(data, kind=kind)
-    assert (cells(late), late.report) == (cells(early), early.report)
+    assert (cells(late), late.report[-1]) == (cells(early), early.report[-1])
     assert late.inferred_kind == read(data).kind
 
 

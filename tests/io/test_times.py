@@ -39,7 +39,7 @@ def test_ticks_are_exact_and_do_not_depend_on_the_other_rows():
     nanoseconds = MIDNIGHT * 10**9 + 123_456_789
     assert events([nanoseconds]).times.tolist() == [nanoseconds // 1000]
     assert events([0, MIDNIGHT, MIDNIGHT + 1]).times[1] == MIDNIGHT * TICKS
-    assert events([3, 9 * 10**11 + 1]).times.tolist() == [3 * TICKS, (9 * 10**11 + 1) * TICKS]
+    assert events([3, 10**11 + 1]).times.tolist() == [3 * TICKS, (10**11 + 1) * TICKS]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.data.events import Events, Kind
 from penchant.data.ratings import Ratings
+from penchant.data.scale import Bounds
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.fitting import side_features
@@ -21,6 +23,7 @@ from penchant.kernels import threads as pool
 from penchant.limits import whole
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
+from penchant.model.titles import with_titles
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
@@ -74,14 +77,15 @@ def fit(
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
         tables = read_tables(user_attributes, item_attributes)
-        with _training_data(data, solver, tables, client, histories) as held:
+        with _training_data(data, solver, tables, client, histories, given_bounds) as held:
             for_ratings = Bayesian() if client is None else ALS()
             solvers = (solver,) if solver else default_solvers(held.kind, for_ratings)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
             state = replace(state, history=held.history() if histories else None)
-        return Model(with_attributes(state, tables, held.everyone))
+        state = with_attributes(state, tables, held.everyone)
+        return Model(with_titles(state, held.everyone[ITEMS], held.titles))
 
 
 class _TrainingData(NamedTuple):
@@ -91,11 +95,12 @@ class _TrainingData(NamedTuple):
     vocabularies: tuple[Vocabulary, Vocabulary]
     everyone: tuple[Vocabulary, Vocabulary]
     """Also the ids that have no events, such as a matrix's empty rows."""
+    titles: NDArray[np.object_] | None = None
 
 
 @contextmanager
 def _training_data(
-    data: Any, solver: Solver | None, tables: Tables, client: Any, histories: bool
+    data: Any, solver: Solver | None, tables: Tables, client: Any, histories: bool, bounds: Bounds
 ) -> Iterator[_TrainingData]:
     """Read the data into this process, or onto a cluster's workers."""
     if client is not None:
@@ -106,6 +111,7 @@ def _training_data(
             yield _TrainingData(held, kind, lambda: Events(held.history(), kind), ids, ids)
         return
     everything = read(data, kind=kind_for(solver, data))
+    everything.check_fittable(bounds)
     ratings = _without_empty_rows(everything)
     features = (
         side_features.features_of(tables[USERS], ratings.users, "user"),
@@ -113,7 +119,7 @@ def _training_data(
     )
     problem, history = LocalProblem(ratings.pairs, features), ratings.events.compacted
     ids, everyone = (ratings.users, ratings.items), (everything.users, everything.items)
-    yield _TrainingData(problem, ratings.kind, history, ids, everyone)
+    yield _TrainingData(problem, ratings.kind, history, ids, everyone, everything.titles)
 
 
 def check_solver(solver: Any) -> None:

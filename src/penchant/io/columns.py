@@ -146,6 +146,8 @@ def _by_position(
 ) -> tuple[int, int]:
     """The user and item columns, where a name did not tell both."""
     missing = [role for role, at in zip(("user", "item"), found, strict=True) if at is None]
+    if found[0] is None and found[1] is not None:  # a title is the item's, and so is no user
+        free = [at for at in free if role_of(names[at]) is None or simplified(names[at]) == "name"]
     if found[0] is not None:  # in "user, event, rating" the events are the items
         free = sorted(free + [at for at in picker.candidates("event") if not free or at < free[0]])
     order = sorted([*free, *(at for at in found if at is not None)])
