@@ -30,7 +30,7 @@ def test_the_learning_curve_is_the_models(train, held_out, ax):
 
 def test_the_bars_are_the_tables_figures(result, ax):
     widths = [bar.get_width() for bar in plots.comparison(result, ax, metric="ndcg").patches]
-    assert widths == [result.ndcg, result["most popular"].ndcg]
+    assert widths == [result.ndcg, result["most popular"].ndcg, result["item neighbours"].ndcg]
 
 
 def test_calibration_passes_through_the_tables_coverage(result, ax):

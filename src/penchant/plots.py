@@ -1,5 +1,6 @@
 """Pictures of an evaluation. Each plot draws on Matplotlib axes, or on new ones, and gives them."""
 
+import io
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from penchant.errors import OutputError, SettingError, needs_extra
 from penchant.evaluation.breakdown import by_history, coverage_at, main_metric
+from penchant.evaluation.metrics import LOWER_IS_BETTER
 from penchant.evaluation.results import Evaluation
 from penchant.io.output import PathLike, atomic, check_output
 from penchant.model.model import Model
@@ -18,9 +20,25 @@ with needs_extra("plot"):
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+_DPI = 100
 _FORMATS = "png", "svg", "pdf"
 _LEVELS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99
-_BASELINE_COLOURS = "0.4", "0.55", "0.7"  # from the last row up
+_BASELINE_COLOURS = {
+    "global mean": "0.7",
+    "biases only": "0.45",
+    "most popular": "0.7",
+    "recently popular": "0.5",
+    "item neighbours": "0.3",
+    "own favourites": "0.1",
+}
+
+
+class _Sheet(Figure):
+    """A figure that a notebook shows even before pyplot has set up its display."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png", dpi=_DPI)
+        return image.getvalue()
 
 
 def learning_curve(result: Evaluation | Model, ax: Axes | None = None) -> Axes:
@@ -74,8 +92,8 @@ def comparison(result: Evaluation, ax: Axes | None = None, *, metric: str | None
     rows = {at: found for at, row in enumerate(result.rows) if (found := row.estimate(metric))}
     if not rows:
         raise SettingError(f"No row of this evaluation has a value for {metric!r}.")
-    better = "lower" if metric in ("rmse", "mae") else "higher"
-    advice = "" if metric.endswith("coverage") else f" ({better} is better)"
+    better = "lower" if metric in LOWER_IS_BETTER else "higher"
+    advice = "" if "coverage" in metric else f" ({better} is better)"
     ax = _axes(ax, "Beside the baselines", result.label(metric) + advice, "")
     values, errors = np.array(list(rows.values()), float).T
     colours = [_colour(result, at) for at in rows]
@@ -94,7 +112,7 @@ def figure(result: Evaluation, *, title: str | None = None) -> Figure:
     if not panels:
         raise SettingError(f"There is nothing to plot. {result.notes}")
     rows = math.ceil(len(panels) / 2)
-    whole = Figure(figsize=(10, 3.7 * rows), layout="constrained")
+    whole = _Sheet(figsize=(10, 3.7 * rows), layout="constrained")
     grid = whole.add_gridspec(rows, min(2, len(panels)), hspace=0.08, wspace=0.05)
     for at, panel in enumerate(panels):
         if panel is comparison and result.rmse is not None and _has(result, "ndcg"):
@@ -115,7 +133,7 @@ def save(result: Evaluation, path: PathLike, *, title: str | None = None) -> Non
     format = check_path(path)
     whole = figure(result, title=title)
     with atomic(path) as draft:
-        whole.savefig(draft, format=format, dpi=100)
+        whole.savefig(draft, format=format, dpi=_DPI)
 
 
 def check_path(path: PathLike) -> str:
@@ -153,9 +171,7 @@ def _curves(result: Evaluation | Model) -> list[tuple[str, str, Model, float | N
 
 
 def _colour(result: Evaluation, row: int) -> str:
-    if row < len(result.folds[0].models):
-        return f"C{row}"
-    return _BASELINE_COLOURS[len(result.rows) - 1 - row]
+    return _BASELINE_COLOURS.get(result.rows[row].name, f"C{row}")
 
 
 def _axes(ax: Axes | None, title: str, across: str, up: str) -> Axes:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import log_loss, roc_auc_score
 
 import penchant
 from penchant.errors import InputError, PenchantWarning, SettingError
@@ -88,7 +89,7 @@ def test_counts_are_only_ranked_and_any_row_is_relevant(stars):
     train, test = penchant.split(stars[:2])
     result = penchant.evaluate(penchant.fit(train, RANKER), test)
     assert (result.rmse, result.interval_coverage) == (None, None)
-    assert [row.name for row in result.rows] == ["model", "most popular"]
+    assert [row.name for row in result.rows] == ["model", "most popular", "item neighbours"]
     assert result.ndcg > result["most popular"].ndcg
     assert "any test row" in str(result)
     assert "RMSE" not in str(result)
@@ -183,3 +184,32 @@ def test_bad_arguments_are_named(default_model, held_out):
         penchant.evaluate(default_model, (held_out[1], held_out[0], held_out[2]))
     with pytest.raises(SettingError, match="most popular"):
         penchant.evaluate(default_model, held_out)["popular"]
+
+
+def test_a_solver_is_fitted_the_same_beside_others(stars):
+    alone = penchant.compare(stars, RANKER).models[0]
+    beside = penchant.compare(stars, [penchant.SGD(), RANKER]).models[1]
+    plain = penchant.fit(penchant.split(stars)[0], RANKER)
+    assert np.array_equal(alone.item_factors, beside.item_factors)
+    assert np.array_equal(alone.item_factors, plain.item_factors)
+
+
+@pytest.mark.parametrize("levels", [(0, 1), (-1, 1)])
+def test_two_valued_ratings_get_log_loss_and_auc(stars, levels):
+    train, test = penchant.split((*stars[:2], np.take(levels, stars[2] > 3)))
+    model = penchant.fit(train, penchant.ALS(rank=3))
+    users, items, values = test.to_frame()
+    chances = (model.predict(users, items, unknown="ignore") - levels[0]) / (1 - levels[0])
+    result = penchant.evaluate(model, test)
+    assert result.log_loss == pytest.approx(log_loss(values, chances))
+    assert result.auc == pytest.approx(roc_auc_score(values, chances))
+    assert result["global mean"].auc == 0.5
+    assert 0 < result.standard_error("auc") < 0.05
+
+
+def test_stars_get_neither_and_have_errors_per_user(default_model, held_out):
+    result = penchant.evaluate(default_model, held_out)
+    assert (result.log_loss, result.auc) == (None, None)
+    users = result.per_user("ratings")
+    assert np.average(users["mae"], weights=users["ratings"]) == pytest.approx(result.mae)
+    assert result.difference("global mean").high < 0

@@ -11,6 +11,7 @@ import penchant
 from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
 from penchant.cli.fit_update import ModelOutput, check_model_output, save
 from penchant.cli.input_files import File, Files, Length, RatingsReading
+from penchant.cli.recommend import Repeats, repeats_of
 from penchant.cli.results import Output
 from penchant.cli.terminal import note, show_table
 from penchant.errors import ModelFileError, SettingError
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 By = Literal["random", "user", "time", "latest"]
 
+_COLUMN_GAP = 3
+
 
 @Parameter(name="*", group="Splitting")
 @dataclass(frozen=True, kw_only=True)
@@ -28,21 +31,25 @@ class Splitting:
 
     solver: tuple[Literal["default", SolverName], ...] = ()
     """A solver to fit. Repeat it to compare several."""
-    test: Annotated[float | None, Parameter(metavar="SHARE")] = None
-    """The share to hold out (0.2), or a number of ratings."""
+    test: Annotated[str | None, Parameter(metavar="SHARE|DATE")] = None
+    """The share to hold out (0.2), a number of rows, or the date on which the test part begins."""
     by: By | None = None
-    """Hold out any ratings, some of each user's, the newest, or each user's newest."""
+    """Hold out any ratings, some of each user's, the newest, or each user's newest. By default
+    counts with times are split by time, counts with an order by latest, and the rest at random."""
     folds: int | None = None
     """Cross-validate over this many folds, in place of one split."""
 
 
 def evaluate(
-    source: Annotated[str, Parameter(name="RATINGS|MODEL")],
+    source: Annotated[str, Parameter(name="RATINGS|MODEL|LISTS")],
     test_file: Annotated[str | None, Parameter(name="TEST")] = None,
     /,
     *,
+    train: File = None,
     plot: File = None,
-    n: Length = 10,
+    per_user: bool = False,
+    n: Annotated[tuple[int, ...], Parameter(name="-n", consume_multiple=False)] = (10,),
+    repeats: Repeats = None,
     relevant: Annotated[float | None, Parameter(metavar="VALUE")] = None,
     interval: Annotated[float, Parameter(metavar="LEVEL", show_default=True)] = 0.9,
     splitting: Splitting = Splitting(),
@@ -54,18 +61,24 @@ def evaluate(
     """Score models beside simple baselines.
 
     Given ratings, it splits them, fits and scores. Given a model and test ratings, it scores.
+    Given another tool's lists, test ratings and --train, it scores those by the same rules.
 
     Args:
-        source: Ratings, or a model file.
-        test_file: Held-out ratings for the model.
+        source: Ratings, a model file, or lists: a table of user and item, best first.
+        test_file: Held-out ratings for the model or the lists.
+        train: The ratings that the lists were made from.
         plot: Also draw the results: .png, .svg or .pdf.
-        n: The length of the lists.
+        per_user: Write each user's figures, in place of the table.
+        n: The length of the lists (10). Repeat it for several.
+        repeats: Count a user's training items like any other; "only" counts nothing else.
         relevant: The lowest test value that a list should hold.
         interval: The level of the intervals.
     """
     from penchant.io.output import check_output
 
-    files = Files(reading, test_file or source, *fitting.paths)
+    if train is not None and test_file is None:
+        raise SettingError("--train goes with lists: penchant evaluate LISTS TEST --train TRAIN")
+    files = Files(reading, test_file or source, train, train and source, *fitting.paths)
     output.check(source, *files.paths)
     if plot is not None:
         from penchant import plots
@@ -75,18 +88,28 @@ def evaluate(
         if plot == output.path:
             raise SettingError(f"--plot and -o both name {plot}. Give them two names.")
     rules: dict[str, Any] = {"n": n, "relevant": relevant, "level": interval}
+    rules["repeats"] = repeats_of(repeats)
     if test_file is None:
         _refuse_a_model_alone(source)
         result = _compared(source, files, splitting, settings, fitting, rules)
+    elif train is not None:
+        _refuse_fit_options("lists", splitting, settings, fitting)
+        lists, seen = files.lists(source), files.ratings(train)
+        result = penchant.evaluate(lists, files.ratings(test_file, seen.kind), train=seen, **rules)
     else:
-        _refuse_for_a_saved_model(splitting, settings, fitting)
-        model = penchant.load(source)
+        _refuse_fit_options("a saved model", splitting, settings, fitting)
+        try:
+            model = penchant.load(source)
+        except ModelFileError as error:
+            error.add_note("If it holds lists, give the data that they were made from: --train.")
+            raise
         result = penchant.evaluate(model, files.ratings_for(model, test_file), **rules)
     if plot is not None:
         plots.save(result, plot, title=source)
-    if output.is_table:
-        names, *rows = result.cells()
-        show_table(names, rows, text_columns=1)
+    if per_user:
+        output.write(result.per_user())
+    elif output.is_table:
+        _show(result.cells())
     else:
         output.write(result.to_frame())
     note(*result.notes)
@@ -100,8 +123,9 @@ def tune(
     output: Annotated[str | None, ModelOutput] = None,
     trials: int | None = None,
     seconds: float | None = None,
-    by: By = "random",
+    by: By | None = None,
     n: Length = 10,
+    repeats: Repeats = None,
     json: bool = False,
     settings: Settings = Settings(),
     fitting: Fitting = Fitting(),
@@ -119,6 +143,7 @@ def tune(
         seconds: When to stop searching.
         by: How the hold-out is chosen, as in evaluate.
         n: The length of the lists on which implicit is scored.
+        repeats: Whether a user's own items count in those lists, as in evaluate.
         json: Write the settings as JSON.
     """
     from penchant.fitting.fit import kind_for
@@ -128,7 +153,7 @@ def tune(
     if output is not None:
         check_model_output(output, *files.paths)
     data = files.ratings(ratings, kind_for(chosen))
-    keywords = fitting.keywords(files)
+    keywords: dict[str, Any] = {"repeats": repeats_of(repeats), **fitting.keywords(files)}
     best = penchant.tune(data, chosen, trials=trials, seconds=seconds, by=by, n=n, **keywords)
     note(f"The best of {len(best.trials):,} tried:", f"  {as_options(best.settings)}")
     if output is not None:
@@ -145,21 +170,46 @@ def _compared(
     fitting: Fitting,
     rules: dict[str, Any],
 ) -> "Evaluation":
-    from penchant.fitting.fit import kind_for
+    from penchant.evaluation.workflows import kind_for_all
 
     test, folds = splitting.test, splitting.folds
     if test is not None and folds is not None:
         raise SettingError("--test does not go with --folds. Give one of them.")
     names = splitting.solver or ("default",)
     solvers = [settings.solver(None if name == "default" else name) for name in names]
-    data = files.ratings(path, "ratings" if "ratings" in map(kind_for, solvers) else None)
+    data = files.ratings(path, kind_for_all(solvers))
     keywords = rules | fitting.keywords(files)
-    keywords["by"] = splitting.by or "random"
+    keywords["by"] = splitting.by
     if folds is not None:
         return penchant.cross_validate(data, solvers, folds=folds, **keywords)
     if test is not None:
-        keywords["test"] = int(test) if test.is_integer() else test
+        keywords["test"] = test
+        with suppress(ValueError):  # what is not a number may be a date
+            keywords["test"] = int(float(test)) if float(test).is_integer() else float(test)
     return penchant.compare(data, solvers, **keywords)
+
+
+def _show(cells: list[list[str]]) -> None:
+    """Print the table, or several that fit the terminal and each repeat the first model."""
+    from rich.console import Console
+
+    widths = [max(map(len, column)) + _COLUMN_GAP for column in zip(*cells, strict=True)]
+    room, tables = Console().width + _COLUMN_GAP, [[0, 1]]
+    for at in range(2, len(widths)):
+        if len(tables[-1]) > 2 and sum(widths[column] for column in (*tables[-1], at)) > room:
+            tables.append([0, 1])
+        tables[-1].append(at)
+    for columns in tables:
+        is_first = columns is tables[0]
+        names, *rows = (
+            [line[at] for at in columns]
+            for line in cells
+            if line is cells[0]
+            or any(line[at] for at in columns[2:])
+            or (is_first and not any(line[2:]))
+        )
+        show_table(names, rows, text_columns=1)
+        print()
 
 
 def _refuse_a_model_alone(path: str) -> None:
@@ -169,9 +219,9 @@ def _refuse_a_model_alone(path: str) -> None:
             raise SettingError(f"{path} is a model. To score it: penchant evaluate MODEL TEST")
 
 
-def _refuse_for_a_saved_model(*groups: Any) -> None:
+def _refuse_fit_options(scored: str, *groups: Any) -> None:
     for group in groups:
         for field in fields(group):
             if getattr(group, field.name) != field.default:
                 flag = field.name.replace("_", "-")
-                raise SettingError(f"--{flag} does not apply to a saved model. Leave it out.")
+                raise SettingError(f"--{flag} does not apply to {scored}. Leave it out.")

@@ -159,6 +159,12 @@ class Files:
 
         return _reported(path, self._call(read_pairs, path, self._given(path)))
 
+    def lists(self, path: str) -> Any:
+        """Read another tool's lists."""
+        from penchant.io.ranked_lists import read_lists
+
+        return _reported(path, self._call(read_lists, path, self._given(path)))
+
     def history(self, path: str | None, model: "Model") -> Any:
         """Match one person's file, if one was named, against a model's items."""
         from penchant.io.history import read_history

@@ -119,8 +119,8 @@ def recommend(
         "only": files.ids(only, "item", only_item),
         "exclude": files.ids(exclude, "item", exclude_item),
     }
-    if repeats not in (None, ["false"]):
-        filters["repeats"] = "only" if repeats == ["only"] else True
+    if rule := repeats_of(repeats):
+        filters["repeats"] = rule
     if cluster and output.path:
         from penchant.cluster import recommend_all
 
@@ -196,3 +196,8 @@ def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
 
     found = zip(names, find_items(state_of(model), names).tolist(), strict=True)
     return tuple(name if index < 0 else model.items.item(index) for name, index in found)
+
+
+def repeats_of(option: Repeats) -> bool | Literal["only"]:
+    """--repeats as the library takes it."""
+    return "only" if option == ["only"] else option not in (None, ["false"])

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant.data.events import TICKS, Events, Kind
+from penchant.data.html import html_table
 from penchant.data.report import Merged, Note, Size
 from penchant.data.report import Report as Report
 from penchant.data.report import counted as counted
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 By: TypeAlias = Literal["random", "user", "time", "latest"]
+
+_SHOWN_EVENTS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,14 +128,32 @@ class Ratings:
             as_read=None,
         )
 
-    def to_frame(self) -> "pl.DataFrame":
-        """A Polars frame of user, item, rating and, where there is one, time."""
+    def to_frame(self, *, events: bool = False) -> "pl.DataFrame":
+        """A Polars frame of user, item, rating and, where there is one, time.
+
+        It has a row for each pair, with the time of its last event. With `events=True` it has a
+        row for each event, and any event type and weight too. Dates and timestamps are in UTC.
+        """
         import polars as pl
 
-        times = self.events.latest().times
-        columns = {
-            "user": self.users.series(self.pairs.row_indices()),
-            "item": self.items.series(self.pairs.indices),
-            "rating": self.pairs.data.copy(),
+        log, cells = (
+            (self.events, self.events.cells) if events else (self.events.latest(), self.pairs)
+        )
+        columns: dict[str, Any] = {
+            "user": self.users.series(cells.row_indices()),
+            "item": self.items.series(cells.indices),
+            "rating": cells.data.copy(),
         }
-        return pl.DataFrame(columns | ({} if times is None else {"time": times // TICKS}))
+        if log.times is not None and log.time_kind == "date":
+            columns["time"] = log.times.astype("datetime64[us]")
+        elif log.times is not None:
+            columns["time"] = log.times / TICKS if np.any(log.times % TICKS) else log.times // TICKS
+        if events and log.types is not None:
+            columns["event"] = pl.Series(log.type_names).gather(log.types)
+        if events and log.weights is not None:
+            columns["weight"] = log.weights.copy()
+        return pl.DataFrame(columns)
+
+    def _repr_html_(self) -> str:
+        first = self.where(np.arange(len(self.events)) < _SHOWN_EVENTS).to_frame(events=True)
+        return html_table(first.rows(), first.columns, self.report or [str(self.summary())])

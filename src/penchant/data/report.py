@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from penchant.data.html import html_table
+
 
 def counted(number: int, noun: str) -> str:
     """Such as "1 row" or "2,000 rows"."""
@@ -105,3 +107,6 @@ class Report(Sequence[str]):
 
     def __repr__(self) -> str:
         return "\n".join(self)
+
+    def _repr_html_(self) -> str:
+        return html_table([line] for line in self)

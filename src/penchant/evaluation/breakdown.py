@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from penchant.evaluation.estimates import Estimate, Measurement
 from penchant.evaluation.results import Evaluation
-from penchant.evaluation.scores import FoldScores, mean_of, root_of
+from penchant.evaluation.scores import Scores
 from penchant.kernels.arrays import Doubles, Indices
 from penchant.solvers.problem import USERS
 
@@ -15,7 +16,7 @@ _GROUPS = 6
 
 def main_metric(result: Evaluation) -> str:
     """RMSE if any model predicts ratings, and otherwise NDCG."""
-    return "rmse" if any(model.predicts for model in result.folds[0].models) else "ndcg"
+    return "ndcg" if all(row.rmse is None for row in result.rows[: len(result.models)]) else "rmse"
 
 
 def by_history(result: Evaluation, metric: str) -> tuple[list[str], dict[int, Doubles]]:
@@ -23,48 +24,52 @@ def by_history(result: Evaluation, metric: str) -> tuple[list[str], dict[int, Do
 
     `metric` is "rmse" or "ndcg". Groups hold about as many users each; unseen users have their own.
     """
-    pooled = {}
-    for at in range(len(result.rows)):
-        parts = [part for fold in result.folds if (part := _terms(fold.rows[at], metric))]
-        if parts:
-            pooled[at] = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    pooled = {at: terms for at, row in enumerate(result.rows) if (terms := _terms(row, metric))}
     if not pooled:
         return [], {}
     _, counts, firsts = next(iter(pooled.values()))
     cuts = np.quantile(counts[firsts], np.arange(_GROUPS) / _GROUPS, method="lower")
     edges = np.unique([*cuts, max(1, counts.min()), counts.max() + 1])
-    groups = [
-        group for low, high in pairwise(edges) if (group := (low <= counts) & (counts < high)).any()
-    ]
-    finish = root_of if metric == "rmse" else lambda mean: mean
-    rows = {
-        at: np.array([finish(mean_of(terms[g], np.flatnonzero(firsts[g]))) for g in groups], float)
-        for at, (terms, _, _) in pooled.items()
+    spans = [span for span in pairwise(edges) if np.any((span[0] <= counts) & (counts < span[1]))]
+
+    def within(low: int, high: int, terms: Doubles, counts: Indices, firsts: Indices) -> Estimate:
+        if not (group := (low <= counts) & (counts < high)).any():
+            return Estimate(np.nan)
+        mean = Measurement.mean(terms[group], np.cumsum(firsts[group]))
+        return (mean.root() if metric == "rmse" else mean).estimate()
+
+    labels = [_span(counts[(low <= counts) & (counts < high)]) for low, high in spans]
+    return labels, {
+        at: np.array([within(*span, *terms) for span in spans], float).T
+        for at, terms in pooled.items()
     }
-    return [_span(counts[group]) for group in groups], {at: row.T for at, row in rows.items()}
 
 
 def coverage_at(result: Evaluation, levels: Sequence[float]) -> dict[int, Doubles]:
     """For each row that has intervals, the share of the ratings inside them at each level."""
-    shares = {}
-    for at, row in enumerate(result.rows):
-        if row.interval_coverage is not None:
-            found = [[fold.rows[at].covered(level) for level in levels] for fold in result.folds]
-            shares[at] = np.array(found, float)[..., 0].mean(axis=0)
-    return shares
+    return {
+        at: np.mean(
+            [[it.value for level in levels if (it := fold.covered(level))] for fold in row.metrics],
+            axis=0,
+        )
+        for at, row in enumerate(result.rows)
+        if row.interval_coverage is not None
+    }
 
 
-def _terms(row: FoldScores, metric: str) -> tuple[np.ndarray, ...] | None:
-    """The metric's terms, the history length of each one's user, and a mask of users' firsts."""
-    test = row.test
-    if metric == "rmse":
-        firsts = np.zeros(len(test), np.bool_)
-        firsts[test.starts] = True
-        return None if row.errors is None else (row.errors**2, test.training_counts(USERS), firsts)
-    if row.quality is None or test.targets is None:
-        return None
-    counts = test.state.counts[USERS][test.targets.users]
-    return row.quality.ndcg, counts, np.ones(len(counts), np.bool_)
+def _terms(row: Scores, metric: str) -> list[np.ndarray]:
+    """The metric's terms in all folds, their users' history lengths, and marks on users' firsts."""
+    parts = []
+    for fold in row.metrics:
+        if metric == "rmse" and (errors := fold.errors) is not None:
+            terms, counts, owners = errors**2, fold.test.training_counts(USERS), fold.test.owners
+        elif metric == "ndcg" and (lists := fold.lists(row.group)) is not None:
+            terms, owners = lists.by_case[row.n]["ndcg"], lists.cases.owners
+            counts = lists.cases.histories.events.pairs.counts[lists.cases.rows]
+        else:
+            continue
+        parts.append((terms, counts, np.diff(owners, prepend=-1) > 0))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 def _span(counts: Indices) -> str:

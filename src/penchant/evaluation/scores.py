@@ -1,184 +1,171 @@
-"""The metrics of one model or baseline. Each is computed when it is first read."""
+"""The figures of one model or baseline: one column of the printed table."""
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from penchant.evaluation.heldout import HeldOut
-from penchant.kernels import threads
-from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
-from penchant.limits import check_choice
-from penchant.model.quality import ListQuality, list_quality
-from penchant.solvers.problem import ITEMS
+from penchant.errors import SettingError
+from penchant.evaluation.cases import Group
+from penchant.evaluation.estimates import Difference, Estimate, Measurement
+from penchant.evaluation.metrics import LIST_METRICS, METRICS, RANKING_METRICS, Metrics
+from penchant.limits import check_choice, real
 
-METRICS = "rmse", "mae", "interval_coverage", "ndcg", "recall", "precision", "catalogue_coverage"
-
-_BATCH_ENTRIES = 1 << 21  # list entries held in memory at a time
+if TYPE_CHECKING:
+    import polars as pl
 
 
-class Estimate(NamedTuple):
-    """A measured value."""
+def _metric(name: str, meaning: str) -> Any:
+    def value(self: "Scores") -> float | None:
+        estimate = self.estimate(name)
+        return None if estimate is None else estimate.value
 
-    value: float
-    standard_error: float | None = None
-
-
-class Method(NamedTuple):
-    """A model or a baseline, as functions that predict the test rows and make lists."""
-
-    name: str
-    predictions: Callable[[], Doubles] | None = None
-    intervals: Callable[[float], tuple[Doubles, Doubles]] | None = None
-    lists: Callable[[Indices], Iterable[Indices]] | None = None
-    """The lists of these users, in batches."""
+    return property(value, doc=meaning)
 
 
-class Scores(ABC):
-    """One row of the table. A metric that does not apply, as RMSE does not to counts, is None."""
+class Scores:
+    """One model or baseline. A metric that does not apply, as RMSE does not to counts, is None."""
 
-    name: str
-    seconds: float | None = None
-    """How long the fit took, if it was timed."""
+    rmse = _metric("rmse", "The root mean squared error of the predicted ratings.")
+    mae = _metric("mae", "Their mean absolute error.")
+    log_loss = _metric("log_loss", "For two-valued ratings, the mean negative log likelihood.")
+    auc = _metric("auc", "For two-valued ratings, the area under the ROC curve.")
+    interval_coverage = _metric("interval_coverage", "The share of ratings inside their intervals.")
+    ndcg = _metric("ndcg", "Normalized discounted cumulative gain: 1 if relevant items come first.")
+    recall = _metric("recall", "The share of a user's relevant items that are in their list.")
+    precision = _metric("precision", "The share of a list's places that hold a relevant item.")
+    map = _metric("map", "Mean average precision, over all of a user's relevant items.")
+    mrr = _metric("mrr", "Mean reciprocal rank: one over the place of a list's first hit.")
+    hit_rate = _metric("hit_rate", "The share of the lists that hold a relevant item.")
+    catalogue_coverage = _metric("catalogue_coverage", "The share of all items that some list has.")
+    novelty = _metric("novelty", "The mean of -log2(the share of users who have a listed item).")
+    variety = _metric("variety", "The mean cosine distance between two items of one list.")
 
-    @abstractmethod
+    def __init__(self, metrics: Sequence[Metrics], seconds: float | None = None) -> None:
+        self.metrics, self.name = tuple(metrics), metrics[0].method.name
+        self.seconds = seconds
+        """How long the fit took, if it was timed."""
+        self.cutoffs = metrics[0].test.options.cutoffs
+        """The lengths at which lists are scored."""
+        self.group: Group = "known"
+
+    @property
+    def n(self) -> int:
+        """The first of `cutoffs`, to which `ndcg` and the like refer."""
+        return self.cutoffs[0]
+
+    def at(self, n: int) -> Self:
+        """The same figures for lists of this length, which must be one of `cutoffs`."""
+        check_choice("The cutoff", n, self.metrics[0].test.options.cutoffs)
+        return self._view(cutoffs=(n,))
+
+    @property
+    def new_users(self) -> Self:
+        """The figures of the lists for users with no training row, who are given no history."""
+        return self._view(group="new")
+
+    @property
+    def sessions(self) -> Self:
+        """The same users' figures for each next step, given their test events before it."""
+        return self._view(group="sessions")
+
     def estimate(self, metric: str) -> Estimate | None:
-        """A metric by its name, with its standard error."""
+        """A metric by its name, such as "rmse", "ndcg" or "ndcg@5", with its standard error."""
+        found = self._measure(metric)
+        return None if found is None else found.estimate()
 
     def standard_error(self, metric: str) -> float | None:
         """How much a metric would vary between test sets like this one."""
         estimate = self.estimate(metric)
         return None if estimate is None else estimate.standard_error
 
-    @property
-    def rmse(self) -> float | None:
-        """The root mean squared error of the predicted ratings."""
-        return self._value("rmse")
+    def difference(
+        self, other: "Scores", metric: str | None = None, *, level: float = 0.95
+    ) -> Difference:
+        """This metric less the other's, paired by user (or by fold), with a confidence interval.
 
-    @property
-    def mae(self) -> float | None:
-        """Their mean absolute error."""
-        return self._value("mae")
+        `other` is another column of this result, or another result on the same test data. The
+        metric is by default RMSE if both have one, and otherwise NDCG.
+        """
+        if not isinstance(other, Scores) or len(other.metrics) != len(self.metrics):
+            raise SettingError(
+                "other must be a result on the same test data or folds, or a column such as "
+                f"result['most popular']; got {type(other).__name__}."
+            )
+        metric = metric or ("ndcg" if None in (self.rmse, other.rmse) else "rmse")
+        metric = f"{metric}@{self.n}" if metric in LIST_METRICS else metric
+        ours, theirs = self._measure(metric), other._measure(metric)
+        if ours is None or theirs is None or not len(ours.samples):
+            lacking = other if theirs is None else self
+            raise SettingError(f"{lacking.name} has no {metric} by user. Choose another metric.")
+        return ours.minus(theirs, real("level", level, 1e-6, 1 - 1e-6))
 
-    @property
-    def interval_coverage(self) -> float | None:
-        """The share of the ratings that lie within their intervals."""
-        return self._value("interval_coverage")
+    def per_user(self, of: str | None = None) -> "pl.DataFrame":
+        """A Polars frame with a row for each list: its user, `history`, `relevant` and metrics.
 
-    @property
-    def ndcg(self) -> float | None:
-        """Normalized discounted cumulative gain: 1 if the relevant items head the list."""
-        return self._value("ndcg")
+        `history` and `relevant` count the user's training items and relevant test items. With
+        `of="ratings"`, or if no list is scored, it has each test user's `rmse` and `mae` instead.
+        A cross-validation adds `fold`.
+        """
+        import polars as pl
 
-    @property
-    def recall(self) -> float | None:
-        """The share of a user's relevant items that are in their list."""
-        return self._value("recall")
-
-    @property
-    def precision(self) -> float | None:
-        """The share of a list's places that hold a relevant item."""
-        return self._value("precision")
-
-    @property
-    def catalogue_coverage(self) -> float | None:
-        """The share of all items that are in at least one of the lists."""
-        return self._value("catalogue_coverage")
+        check_choice("of", of, ["lists", "ratings"])
+        of = of or ("ratings" if self.ndcg is None else "lists")
+        frames = [
+            pl.DataFrame(columns | ({"fold": fold} if len(self.metrics) > 1 else {})).fill_nan(None)
+            for fold, it in enumerate(self.metrics)
+            if (columns := self._by_list(it) if of == "lists" else self._by_rater(it))
+        ]
+        if not frames:
+            raise SettingError(f"{self.name} has no scored {of} here, so no figures by user.")
+        return pl.concat(frames)
 
     def __repr__(self) -> str:
         return f"<Scores of {self.name}>"
 
-    def _value(self, metric: str) -> float | None:
-        estimate = self.estimate(metric)
-        return None if estimate is None else estimate.value
+    def _view(self, **changes: Any) -> Self:
+        view = copy(self)
+        vars(view).update(changes)
+        return view
 
-
-class FoldScores(Scores):
-    """The scores on one test set."""
-
-    def __init__(self, method: Method, test: HeldOut, level: float = 0.9) -> None:
-        self.name, self.test, self._method, self._level = method.name, test, method, level
-        self._covered: dict[float, Estimate] = {}
-
-    def estimate(self, metric: str) -> Estimate | None:
-        check_choice("The metric", metric, METRICS)
-        if metric == "interval_coverage":
-            return self.covered(self._level)
-        if metric in ("rmse", "mae"):
-            return self._accuracy.get(metric)
-        if self.quality is None:
+    def _measure(self, metric: str) -> Measurement | None:
+        name, _, cutoff = str(metric).partition("@")
+        check_choice("The metric", name, LIST_METRICS if cutoff else METRICS)
+        n = self.at(int(cutoff) if cutoff.isdecimal() else 0).n if cutoff else self.n
+        folds = [metrics.measure(name, n, self.group) for metrics in self.metrics]
+        if len(folds) == 1:
+            return folds[0]
+        values = {at: found.value for at, found in enumerate(folds) if found is not None}
+        if not values:
             return None
-        if metric == "catalogue_coverage":
-            return Estimate(float(self._listed.mean()))
-        return mean_of(getattr(self.quality, metric))
+        return Measurement.mean(np.array(list(values.values())), np.array(list(values)))
 
-    @cached_property
-    def errors(self) -> Doubles | None:
-        """Each test row's prediction less its value."""
-        predict = self._method.predictions
-        return None if predict is None else predict() - self.test.values
-
-    def covered(self, level: float) -> Estimate | None:
-        """The share of the ratings that lie within their intervals at this level."""
-        if self._method.intervals is None:
-            return None
-        if level not in self._covered:
-            # In the values' own precision, or a rating of 0.1 would lie outside a bound of 0.1.
-            low, high = (end.astype(np.float32) for end in self._method.intervals(level))
-            inside = (low <= self.test.values) & (self.test.values <= high)
-            self._covered[level] = mean_of(inside.astype(np.float64), self.test.starts)
-        return self._covered[level]
-
-    @cached_property
-    def quality(self) -> ListQuality | None:
-        """The quality of each test user's list."""
-        lists, n = self._method.lists, self.test.n
-        if lists is None or (targets := self.test.targets) is None:
-            return None
-        self._listed: Mask = np.zeros(len(self.test.state.counts[ITEMS]), np.bool_)
-        parts, done, step = [], 0, max(1, _BATCH_ENTRIES // n)
-        with threads.using(None):
-            for start in range(0, len(targets.users), step):
-                for found in lists(targets.users[start : start + step]):
-                    rows = slice(done, done := done + len(found))
-                    parts.append(list_quality(found, targets.items[rows], targets.totals[rows], n))
-                    self._listed[found[found >= 0]] = True
-        return ListQuality(*map(np.concatenate, zip(*parts, strict=True)))
-
-    @cached_property
-    def _accuracy(self) -> dict[str, Estimate]:
-        if self.errors is None:
+    def _by_list(self, metrics: Metrics) -> dict[str, Any]:
+        if (lists := metrics.lists(self.group)) is None:
             return {}
-        rmse = root_of(mean_of(self.errors**2, self.test.starts))
-        return {"rmse": rmse, "mae": mean_of(np.abs(self.errors), self.test.starts)}
+        cases = lists.cases
+        columns = {
+            "user": metrics.test.data.users.series(cases.owners),
+            "history": cases.histories.events.pairs.counts[cases.rows],
+            "relevant": cases.relevant.counts,
+        }
+        columns |= lists.by_case[self.n]
+        for n in self.cutoffs if len(self.cutoffs) > 1 else ():
+            columns |= {
+                f"{name}@{n}": lists.by_case[n][name] for name in (*RANKING_METRICS, "novelty")
+            }
+        return columns
 
-
-class MeanScores(Scores):
-    """The mean of the scores on several folds, with the standard error of that mean."""
-
-    def __init__(self, folds: Sequence[Scores]) -> None:
-        self.name, self._folds = folds[0].name, folds
-        times = [fold.seconds for fold in folds if fold.seconds is not None]
-        self.seconds = sum(times) / len(times) if times else None
-
-    def estimate(self, metric: str) -> Estimate | None:
-        values = [found.value for fold in self._folds if (found := fold.estimate(metric))]
-        return mean_of(np.array(values)) if values else None
-
-
-def mean_of(values: Doubles, starts: Offsets | None = None) -> Estimate:
-    """A mean and its standard error, clustered by user if `starts` is given."""
-    mean = float(values.mean())
-    sums = values - mean if starts is None else np.add.reduceat(values - mean, starts)
-    if len(sums) < 2:
-        return Estimate(mean)
-    return Estimate(mean, math.sqrt(np.sum(sums**2) * len(sums) / (len(sums) - 1)) / len(values))
-
-
-def root_of(square: Estimate) -> Estimate:
-    """The root of a mean square, with its standard error by the delta method."""
-    root = math.sqrt(square.value)
-    return Estimate(root, square.standard_error and square.standard_error / (2 * root))
+    def _by_rater(self, metrics: Metrics) -> dict[str, Any]:
+        errors, test = metrics.errors, metrics.test
+        if errors is None or self.group != "known":
+            return {}
+        owners, starts, sizes = np.unique(test.owners, return_index=True, return_counts=True)
+        return {
+            "user": test.data.users.series(owners),
+            "history": test.training_counts(0)[starts],
+            "ratings": sizes,
+            "rmse": np.sqrt(np.add.reduceat(errors**2, starts) / sizes),
+            "mae": np.add.reduceat(np.abs(errors), starts) / sizes,
+        }

@@ -10,14 +10,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from penchant import limits
-from penchant.data.ratings import By, Ratings, counted
+from penchant.data.html import html_table
+from penchant.data.ratings import By, Ratings
+from penchant.data.report import counted
 from penchant.errors import DivergenceError, InputError, LimitError, SettingError, needs_extra
+from penchant.evaluation.heldout import Options
+from penchant.evaluation.methods import Fitted
+from penchant.evaluation.metrics import Metrics
+from penchant.evaluation.scores import Scores
 from penchant.evaluation.splits import split
-from penchant.evaluation.workflows import Options, measure
+from penchant.evaluation.workflows import split_for, task_for
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.fitting.progress import progress_bar
 from penchant.io.reading import read
 from penchant.limits import real, whole
+from penchant.model.lists import Repeats
 from penchant.model.model import Model
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
@@ -74,6 +81,10 @@ class Tuning:
             f"{counted(len(self.trials), 'trial')}{before}."
         )
 
+    def _repr_html_(self) -> str:
+        facts = [("solver", type(self.settings).__name__), *vars(self.settings).items()]
+        return html_table(facts, notes=repr(self).splitlines()[1:])
+
 
 def tune(
     data: Any,
@@ -81,9 +92,10 @@ def tune(
     *,
     trials: int | None = None,
     seconds: float | None = None,
-    by: By = "random",
+    by: By | None = None,
     seed: int = 0,
     n: int = 10,
+    repeats: Repeats = False,
     progress: bool | Progress | None = None,
     **fit_options: Any,
 ) -> Tuning:
@@ -95,9 +107,10 @@ def tune(
         solver: The settings that it gives stay. The first trial is the solver as it is.
         trials: The most fits to try: 30, unless `seconds` is given.
         seconds: When to stop searching. The first trial always ends, and the refit comes after.
-        by: How the hold-out is chosen, as in `split`.
+        by: How the hold-out is chosen, as in `compare`. A training part keeps its own split's way.
         seed: With a budget of trials alone, one seed gives one result.
         n: The length of the lists that NDCG scores.
+        repeats: Whether a user's own items count in those lists, as in `evaluate`.
         progress: As in `fit`.
         fit_options: For `fit`, such as `threads` or `item_attributes`.
     """
@@ -107,16 +120,18 @@ def tune(
     budget = _Budget(trials, None if seconds is None else real("seconds", seconds, 1e-3, 1e9))
     if all(getattr(solver, name, 0) is not None for name in ("rank", "compression", *_RANGES)):
         raise SettingError(f"{solver!r} leaves nothing to tune. Leave some of its settings unset.")
-    rules = Options(n).checked()
+    options = Options.checked(n, repeats)
     metric, sign = ("ndcg", -1) if isinstance(solver, ImplicitALS) else ("rmse", 1)
     with _study(whole("seed", seed, 0, 2**63 - 1)) as study, progress_bar(progress) as report:
         ratings = read(data, kind=kind_for(solver, data))
         share = float(np.clip(_HELD_OUT_ROWS / len(ratings), 0.1, 0.2))
-        train, held_out = split(ratings, share, by=by, seed=seed)
+        ratings = replace(ratings, by=by or ratings.by or split_for(ratings, [solver]))
+        train, held_out = split(ratings, share, by=ratings.by, seed=seed)
 
         def attempt(settings: Solver, watch: Progress | bool) -> Trial:
             model = fit(train, settings, seed=seed, progress=watch, **fit_options)
-            found = measure("", model, held_out, train.kind, rules).estimate(metric)
+            scores = Scores([Metrics(Fitted(task_for(model, held_out, options), "", model))])
+            found = scores.estimate(metric) or scores.sessions.estimate(metric)
             if found is None:
                 raise InputError(f"{ratings.summary()} are too few to score lists on a hold-out.")
             return Trial(_settings_of(model), found.value)

@@ -1,30 +1,32 @@
-"""Scoring a fitted model, and fitting solvers on splits in order to score them."""
+"""Scoring a model or another tool's lists, and fitting solvers on splits in order to score them."""
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from datetime import date
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from penchant import limits
 from penchant.data.events import Kind
 from penchant.data.ratings import By, Ratings
+from penchant.data.splits import default_by
 from penchant.errors import PenchantError, PenchantWarning, SettingError
 from penchant.evaluation import splits
 from penchant.evaluation.baselines import baselines
-from penchant.evaluation.heldout import HeldOut
-from penchant.evaluation.results import Evaluation, Fold
-from penchant.evaluation.scores import FoldScores, Method
+from penchant.evaluation.heldout import HeldOut, Options
+from penchant.evaluation.methods import Fitted, GivenLists, Method, Task
+from penchant.evaluation.metrics import Metrics
+from penchant.evaluation.results import Evaluation
+from penchant.evaluation.scores import Scores
+from penchant.evaluation.training import Training
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.io.reading import read
-from penchant.limits import real, whole
 from penchant.model.attributes import state_of
-from penchant.model.lists import Lists
+from penchant.model.lists import Repeats
 from penchant.model.model import Model
-from penchant.model.predictor import Pairs, Predictor
 from penchant.solvers.registry import Solver
 
 Solvers: TypeAlias = Solver | Sequence[Solver | None] | None
@@ -32,58 +34,63 @@ Solvers: TypeAlias = Solver | Sequence[Solver | None] | None
 _WARM_UP_ROWS = 2000
 
 
-class Options(NamedTuple):
-    """The settings of an evaluation."""
-
-    n: int = 10
-    relevant: float | None = None
-    level: float = 0.9
-
-    def checked(self) -> Self:
-        """The same options, or an error for one that is out of range."""
-        return type(self)(
-            whole("n", self.n, 1, limits.LIST_LENGTH),
-            None if self.relevant is None else real("relevant", self.relevant, -np.inf, 1e38),
-            real("level", self.level, 1e-6, 1 - 1e-6),
-        )
-
-
 def evaluate(
-    model: Model, test: Any, *, n: int = 10, relevant: float | None = None, level: float = 0.9
+    model: Any,
+    test: Any,
+    *,
+    train: Any = None,
+    n: int | Sequence[int] = 10,
+    repeats: Repeats = False,
+    relevant: float | None = None,
+    level: float = 0.9,
 ) -> Evaluation:
-    """Score a model on held-out rows, beside the global mean, biases alone and most popular.
+    """Score a model, or any tool's lists, on held-out rows and beside simple baselines.
 
-    Rows with an unseen user or item are scored like the rest. Rows that the model was trained on
-    are left out, with a warning.
+    Rows with an unseen user or item are scored too. Rows that the model was trained on are left
+    out, with a warning.
 
     Args:
-        model: A fitted model.
+        model: A fitted model. Or lists: a frame or file of user and item, each user's best first.
         test: Anything that `read` takes.
-        n: The length of the lists, which are drawn from all items but the user's own.
+        train: With lists, the data that they were made from.
+        n: The length of the lists, or several lengths.
+        repeats: False leaves a user's training items out of the lists and of the test rows. True
+            counts them like any other, and "only" counts nothing else.
         relevant: The lowest test value that a list should hold. By default, any count, and for
             ratings the value at which the top third of the training ratings begins.
         level: The confidence level of the prediction intervals.
     """
-    if not isinstance(model, Model):
+    options = Options.checked(n, repeats, relevant, level)
+    if isinstance(model, Model) == (train is not None):
         raise SettingError(
-            f"evaluate takes a fitted Model first, not a {type(model).__name__}. Fit or load one, "
-            "or use cross_validate."
+            "evaluate takes a fitted Model with no train=, or another tool's lists with the train= "
+            f"that they were made from; got a {type(model).__name__}"
+            f"{' alone' if train is None else ' and train='}. To score a solver, use compare."
         )
-    rules = Options(n, relevant, level).checked()
-    row = measure("model", model, read(test, kind=model.kind), model.kind, rules)
-    if problem := row.test.problem():
+    if isinstance(model, Model):
+        scored: Method = Fitted(
+            task_for(model, read(test, kind=model.kind), options), "model", model
+        )
+    else:
+        from penchant.io.ranked_lists import read_lists
+
+        lists, train = read_lists(model), read(train)
+        held_out = HeldOut(Training.of_data(train), read(test, kind=train.kind), options)
+        scored = GivenLists(Task(held_out), lists.users, lists.items)
+    if problem := scored.test.problem():
         warnings.warn(problem, PenchantWarning, stacklevel=2)
-    return Fold([row, *baselines(row.test)], level, [model])
+    return _beside_baselines([Scores([Metrics(scored)])], scored.task)
 
 
 def compare(
     data: Any,
     solvers: Solvers = None,
     *,
-    test: float = 0.2,
-    by: By = "random",
+    test: float | date | str = 0.2,
+    by: By | None = None,
     seed: int = 0,
-    n: int = 10,
+    n: int | Sequence[int] = 10,
+    repeats: Repeats = False,
     relevant: float | None = None,
     level: float = 0.9,
     **fit_options: Any,
@@ -91,11 +98,15 @@ def compare(
     """Split the data once, fit each solver, and score them all in one table with their fit times.
 
     `solvers` is one or a list, where None is the default fit. `test`, `by` and `seed` are as in
-    `split`; `n`, `relevant` and `level` as in `evaluate`; and the rest goes to `fit`.
+    `split`, but counts are by default split by "time" if they have a clock and by "latest" if they
+    have an order. `n`, `repeats`, `relevant` and `level` are as in `evaluate`, and the rest goes to
+    `fit`.
     """
-    named, rules = _named(solvers), Options(n, relevant, level).checked()
-    parts = splits.split(_read_for(data, named), test, by=by, seed=seed)
-    return _fit_and_score(named, *parts, rules, fit_options | {"seed": seed})
+    named, options = _named(solvers), Options.checked(n, repeats, relevant, level)
+    is_dated, ratings = splits.first_moment(test) is not None, _read_for(data, named)
+    by = by or ("time" if is_dated else split_for(ratings, named.values()))
+    parts = splits.split(ratings, test, by=by, seed=seed)
+    return _fit_and_score(named, *parts, options, fit_options | {"seed": seed})
 
 
 def cross_validate(
@@ -103,39 +114,46 @@ def cross_validate(
     solver: Solvers = None,
     *,
     folds: int = 5,
-    by: By = "random",
+    by: By | None = None,
     seed: int = 0,
-    n: int = 10,
+    n: int | Sequence[int] = 10,
+    repeats: Repeats = False,
     relevant: float | None = None,
     level: float = 0.9,
     **fit_options: Any,
 ) -> Evaluation:
     """As `compare`, but averaged over several folds. The result's `folds` has each of them.
 
-    By "random" or "user", every rating is tested once. By "time" or "latest", each period is
+    By "random" or "user", every pair is tested once. By "time" or "latest", each period is
     tested after training on those before it.
     """
-    named, rules = _named(solver), Options(n, relevant, level).checked()
-    results = []
-    for parts in splits.folds(_read_for(data, named), folds, by=by, seed=seed):
-        results.append(_fit_and_score(named, *parts, rules, fit_options | {"seed": seed}))
-        rules = rules._replace(relevant=results[0].relevant)  # one rule for all the folds
+    named, options = _named(solver), Options.checked(n, repeats, relevant, level)
+    ratings, results = _read_for(data, named), []
+    for parts in splits.folds(
+        ratings, folds, by=by or split_for(ratings, named.values()), seed=seed
+    ):
+        results.append(_fit_and_score(named, *parts, options, fit_options | {"seed": seed}))
+        options = options._replace(relevant=results[0].relevant)  # one rule for all the folds
     return Evaluation.averaged(results)
 
 
-def measure(name: str, model: Model, test: Ratings, kind: Kind, rules: Options) -> FoldScores:
-    """The scores of one model, none of them computed yet."""
-    state = state_of(model)
-    rows, lists = HeldOut(state, test, kind, rules.n, rules.relevant), Lists(state)
-    method = Method(
-        name, lists=lambda users: (found for found, _ in lists.for_users(users, rules.n, None))
-    )
-    if model.predicts:
-        predictor, pairs = Predictor(state), Pairs(rows.users, rows.items)
-        method = method._replace(predictions=lambda: predictor.predict(pairs))
-        if state.history is not None:
-            method = method._replace(intervals=lambda at: predictor.interval(pairs, at))
-    return FoldScores(method, rows, rules.level)
+def task_for(model: Model, test: Ratings, options: Options) -> Task:
+    """A test set by a model's indices."""
+    return Task(HeldOut(Training.of_model(state_of(model)), test, options))
+
+
+def kind_for_all(solvers: Iterable[Solver | None], data: Any = None) -> Kind | None:
+    """How to read data for several solvers, so that each is fitted as it would be alone."""
+    return "ratings" if all(kind_for(it, data) == "ratings" for it in solvers) else None
+
+
+def split_for(ratings: Ratings, solvers: Iterable[Solver | None]) -> By:
+    """The default split: in time for counts that have times, and otherwise at random."""
+    if ratings.kind == "ratings" or any(kind_for(it, ratings) == "ratings" for it in solvers):
+        return "random"
+    if ratings.time_problem:  # a random split would flatter, and nobody asked for one
+        ratings.required_times()
+    return default_by(ratings.events)
 
 
 def _named(solvers: Solvers) -> dict[str, Solver | None]:
@@ -146,28 +164,37 @@ def _named(solvers: Solvers) -> dict[str, Solver | None]:
 
 
 def _read_for(data: Any, solvers: dict[str, Solver | None]) -> Ratings:
-    """Values are ratings if any solver predicts them. Otherwise the data decides."""
-    rates = any(kind_for(solver, data) == "ratings" for solver in solvers.values())
-    return read(data, kind="ratings" if rates else None)
+    return read(data, kind=kind_for_all(solvers.values(), data))
 
 
 def _fit_and_score(
     solvers: dict[str, Solver | None],
     train: Ratings,
     test: Ratings,
-    rules: Options,
-    options: dict[str, Any],
-) -> Fold:
-    rows, models = [], []
+    options: Options,
+    fit_options: dict[str, Any],
+) -> Evaluation:
+    models, seconds = {}, {}
     for name, solver in solvers.items():
         _warm_up(train, solver)
         began = time.perf_counter()
-        models.append(fit(train, solver, **options))
-        seconds = time.perf_counter() - began
-        rows.append(measure(name, models[-1], test, train.kind, rules))
-        rows[-1].seconds = seconds
-    rated = next((row for row, model in zip(rows, models, strict=True) if model.predicts), rows[0])
-    return Fold([*rows, *baselines(rated.test)], rules.level, models)
+        models[name] = fit(train, solver, **fit_options)
+        seconds[name] = time.perf_counter() - began
+    # One model's history decides what is seen and relevant for all that share its ids.
+    reference = max(models.values(), key=lambda model: model.predicts)
+    test = read(test, kind="ratings" if reference.predicts else None)
+    shared, rows = task_for(reference, test, options), []
+    for name, model in models.items():
+        task = shared
+        if state_of(model).vocabularies != state_of(reference).vocabularies:
+            task = task_for(model, test, options._replace(relevant=shared.test.relevant))
+        rows.append(Scores([Metrics(Fitted(task, name, model))], seconds[name]))
+    return _beside_baselines(rows, shared, train.by)
+
+
+def _beside_baselines(rows: list[Scores], task: Task, by: By | None = None) -> Evaluation:
+    predicts = task.test.data.kind == "ratings" and isinstance(rows[0].metrics[0].method, Fitted)
+    return Evaluation(rows, [Scores([Metrics(it)]) for it in baselines(task, predicts)], by)
 
 
 def _warm_up(train: Ratings, solver: Solver | None) -> None:

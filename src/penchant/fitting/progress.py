@@ -4,11 +4,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any
 
 from penchant.solvers.training import Progress
 
 _QUIET_SECONDS = 1.0
+_REDRAW_SECONDS = 0.2
+_BLANK = {"text/plain": ""}
 
 
 @contextmanager
@@ -30,20 +33,32 @@ def _is_interactive() -> bool:
 class _Bar:
     def __init__(self, stack: ExitStack, due: float) -> None:
         self._stack, self._due = stack, due
-        self._display: Any = None
+        self._bar: Any = None
+        self._cell_output: Any = None
         self._tasks: dict[str, Any] = {}
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if self._display is None:
+        if self._bar is None:
             if time.monotonic() < self._due:
                 return
-            from rich import console, progress
-
-            stream = console.Console(stderr=True)
-            bar = progress.Progress(
-                console=stream, transient=stream.is_terminal, redirect_stdout=False
-            )
-            self._display = self._stack.enter_context(bar)
+            self._start()
         if stage not in self._tasks:
-            self._tasks[stage] = self._display.add_task(stage)
-        self._display.update(self._tasks[stage], completed=done, total=total)
+            self._tasks[stage] = self._bar.add_task(stage)
+        self._bar.update(self._tasks[stage], completed=done, total=total)
+        if self._cell_output is not None and time.monotonic() >= self._due:
+            self._cell_output.update(self._bar.make_tasks_table(self._bar.tasks))
+            self._due = time.monotonic() + _REDRAW_SECONDS
+
+    def _start(self) -> None:
+        from rich import console, progress
+
+        stream = console.Console(stderr=True)
+        self._bar = progress.Progress(
+            console=stream, transient=stream.is_terminal, redirect_stdout=False
+        )
+        if stream.is_jupyter:  # Rich's live display needs ipywidgets there, so redraw an output
+            display = import_module("IPython.display").display
+            self._cell_output = display(_BLANK, raw=True, display_id=True)
+            self._stack.callback(self._cell_output.update, _BLANK, raw=True)
+        else:
+            self._stack.enter_context(self._bar)

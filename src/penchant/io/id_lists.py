@@ -45,7 +45,7 @@ def read_pairs(
         data = dict(zip(("user", "item"), data, strict=False))
     with open_table(data, options, Hints(wanted.names())) as table:
         chosen = columns_of(table, wanted)
-        users, items = _read_columns(table, {"user": chosen.user, "item": chosen.item})
+        users, items = read_id_columns(table, {"user": chosen.user, "item": chosen.item})
         taken = table.columns_used({"user": chosen.user, "item": chosen.item})
         return IdPairs(users, items, Report([counted(len(users), "pair"), *table.notes, taken]))
 
@@ -60,7 +60,7 @@ def read_ids(
     expected = Hints(ColumnOptions(column).names(), listing=True)
     try:
         with open_table(data, options, expected) as table:
-            return _read_columns(table, {side: id_column(table, side, column)})[0]
+            return read_id_columns(table, {side: id_column(table, side, column)})[0]
     except NoRowsError:
         return pl.Series(side, [], pl.Int64)
 
@@ -92,7 +92,8 @@ def _counts_rows(table: Table) -> bool:
     return numbered and second.n_unique() == len(second)
 
 
-def _read_columns(table: Table, columns: dict[str, int]) -> list[pl.Series]:
+def read_id_columns(table: Table, columns: dict[str, int]) -> list[pl.Series]:
+    """Some columns of a table as ids, each under its given name."""
     readers = {name: IdColumn(table, at) for name, at in columns.items()}
     for batch in table.batches({at: readers[name].form for name, at in columns.items()}):
         for reader in readers.values():

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from penchant.data.events import Kind
 from penchant.data.history import History
+from penchant.data.html import html_table
 from penchant.data.ratings import counted
 from penchant.kernels.arrays import Floats, Mask
 from penchant.model.lookup import find_items
@@ -40,6 +41,11 @@ class ModelAttributes:
     def __repr__(self) -> str:
         sizes = counted(len(self.users), "user"), counted(len(self.items), "item")
         return f"<Model of {sizes[0]} and {sizes[1]}: {' + '.join(map(repr, self.settings))}>"
+
+    def _repr_html_(self) -> str:
+        sizes = {"users": len(self.users), "items": len(self.items), self.kind: self.observations}
+        facts = [(name, f"{size:,}") for name, size in sizes.items()]
+        return html_table([*facts, *(("solver", repr(solver)) for solver in self.settings)])
 
     @property
     def users(self) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Ranking metrics of top-n lists, user by user."""
+"""Ranking metrics of top-n lists with binary relevance, user by user, as trec_eval defines them."""
 
 from typing import NamedTuple
 
@@ -14,17 +14,36 @@ class ListQuality(NamedTuple):
     ndcg: Doubles
     recall: Doubles
     precision: Doubles
+    map: Doubles
+    mrr: Doubles
+    hit_rate: Doubles
 
 
 def list_quality(found: Indices, relevant: CSR, totals: Offsets, n: int) -> ListQuality:
     """Score lists of up to `n` items, padded with -1, against each user's row of relevant items.
 
-    `totals` is each user's number of relevant items, at least 1. It also counts those that the
-    model does not know, which are misses.
+    `totals` is each user's number of relevant items, at least 1. It may also count some that
+    `relevant` lacks, which are misses.
     """
     owners = np.repeat(np.arange(len(found), dtype=np.int32), found.shape[1])
-    hits = relevant.search(owners, found.ravel())[1].reshape(found.shape)
-    gains = 1 / np.log2(np.arange(n) + 2)
-    best = np.cumsum(gains)[np.minimum(totals, n) - 1]
-    count = hits.sum(axis=1)
-    return ListQuality(hits @ gains[: found.shape[1]] / best, count / totals, count / n)
+    hits = np.flatnonzero(relevant.search(owners, found.ravel())[1])
+    users, places = np.divmod(hits, max(1, found.shape[1]))
+    counts = np.bincount(users, minlength=len(found))
+    hits_so_far = np.arange(1, len(users) + 1) - (np.cumsum(counts) - counts)[users]
+    discounts = 1 / np.log2(np.arange(n) + 2)
+    dcg, precisions, reciprocal_rank = (
+        np.bincount(users, terms, len(found)).astype(np.float64)
+        for terms in (
+            discounts[places],
+            hits_so_far / (places + 1),
+            (hits_so_far == 1) / (places + 1),
+        )
+    )
+    return ListQuality(
+        ndcg=dcg / np.cumsum(discounts)[np.minimum(totals, n) - 1],
+        recall=counts / totals,
+        precision=counts / n,
+        map=precisions / totals,
+        mrr=reciprocal_rank,
+        hit_rate=(counts > 0).astype(np.float64),
+    )

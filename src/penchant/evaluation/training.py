@@ -1,0 +1,117 @@
+"""The training data as evaluation sees it, taken from a model or from the data itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from penchant.data.events import Events
+from penchant.data.ratings import Ratings
+from penchant.data.vocabulary import Vocabulary
+from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
+from penchant.kernels.sparse import CSR
+from penchant.model.state import ModelState
+from penchant.solvers.problem import ITEMS
+
+
+def goal_mask(events: Events) -> Mask:
+    """Marks the events that make an item seen, and that a list can hit. A zero count is neither."""
+    return events.cells.data > 0 if events.kind == "counts" else np.ones(len(events), np.bool_)
+
+
+def only(events: Events, keep: Mask) -> Events:
+    """The marked events, without a copy if that is all of them."""
+    return events if keep.all() else events.where(keep)
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """A log of what people did before their lists are made, by the training data's items."""
+
+    events: Events
+
+    @cached_property
+    def goals(self) -> Events:
+        """The events that make an item seen."""
+        return only(self.events, goal_mask(self.events))
+
+    @property
+    def seen(self) -> CSR:
+        """Each one's own items."""
+        return self.goals.pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The ids and the rows that a model or another tool learned from."""
+
+    vocabularies: tuple[Vocabulary, Vocabulary]
+    counts: tuple[Offsets, Offsets]
+    bounds: tuple[float, float]
+    histories: Histories | None
+
+    @classmethod
+    def of_model(cls, state: ModelState) -> Self:
+        """What a model holds of it."""
+        histories = None if state.history is None else Histories(state.history)
+        return cls(state.vocabularies, state.counts, state.bounds, histories)
+
+    @classmethod
+    def of_data(cls, train: Ratings) -> Self:
+        """The training data of another tool."""
+        counts = train.pairs.counts, train.pairs.column_counts()
+        return cls((train.users, train.items), counts, (-np.inf, np.inf), Histories(train.events))
+
+    @property
+    def n_items(self) -> int:
+        """The size of the catalogue."""
+        return len(self.vocabularies[ITEMS])
+
+    @property
+    def log(self) -> Histories:
+        """The histories, for a job that is only done if there are some."""
+        assert self.histories is not None
+        return self.histories
+
+    @cached_property
+    def by_item(self) -> CSR:
+        """The users who have seen each item."""
+        return self.log.seen.transposed()
+
+    @cached_property
+    def popularity(self) -> Offsets:
+        """How many users have seen each item."""
+        return self.log.seen.column_counts()
+
+    @cached_property
+    def popular_first(self) -> Indices:
+        """All the items, by falling popularity."""
+        return np.argsort(-self.popularity, kind="stable").astype(np.int32)
+
+    @cached_property
+    def self_information(self) -> Doubles:
+        """`-log2` of the share of users who have seen each item, and last of an unknown item.
+
+        An item that nobody has seen counts as seen once.
+        """
+        users = max(1, np.count_nonzero(self.log.seen.counts))
+        return np.asarray(np.log2(users / np.append(self.popularity, 0).clip(1)))
+
+    @cached_property
+    def top_third(self) -> float:
+        """The rating at which the top third begins (4 on MovieLens), but never the lowest."""
+        values = self.log.events.pairs.data
+        third, lowest = np.quantile(values, 2 / 3, method="lower"), values.min()
+        if third == lowest < values.max():
+            third = values[values > lowest].min()
+        return float(str(third))
+
+    @cached_property
+    def two_levels(self) -> tuple[float, float] | None:
+        """The lower and the higher rating, if there are just two."""
+        ends = np.array(self.bounds, np.float32)
+        values = ends if self.histories is None else self.log.events.pairs.data
+        low, high = values.min(), values.max()
+        is_binary = low < high and np.all((values == low) | (values == high))
+        return (float(low), float(high)) if is_binary else None
