@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import complete, evaluate, fit_update, info, recommend, serve
+from penchant.cli import complete, evaluate, export, fit_update, info, recommend, serve
 
 app = App(
     name="penchant",
@@ -22,12 +22,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     fit_update.fit,
     recommend.predict,
     recommend.recommend,
+    recommend.score,
     recommend.similar,
     recommend.explain,
     fit_update.update,
     evaluate.evaluate,
     evaluate.tune,
     complete.complete,
+    export.export,
     info.info,
     serve.serve,
 )

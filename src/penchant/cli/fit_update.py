@@ -68,6 +68,8 @@ def update(
     /,
     *,
     output: Annotated[str | None, ModelOutput] = None,
+    user_attributes: File = None,
+    item_attributes: File = None,
     remove_user: Ids = (),
     remove_item: Ids = (),
     remove_users: File = None,
@@ -80,17 +82,22 @@ def update(
         model: A model file.
         ratings: Only the new rows. Ratings replace old ones, and counts add to them.
         output: Write the new model here, and leave MODEL as it is.
+        user_attributes: New or changed rows of the users' attributes.
+        item_attributes: The same for items: new products, prices or stock.
         remove_user: A user to forget. May be repeated.
         remove_item: An item to forget. May be repeated.
         remove_users: A file of users to forget.
         remove_items: A file of items to forget.
     """
-    files, output = Files(reading, ratings, remove_users, remove_items), output or model
+    files = Files(reading, ratings, item_attributes, user_attributes, remove_users, remove_items)
+    output = output or model
     check_model_output(output, *files.paths)
     with _locked(output):
         old = penchant.load(model)
         new = old.update(
             ratings and files.ratings_for(old, ratings),
+            user_attributes=files.attributes(user_attributes, "user", old),
+            item_attributes=files.attributes(item_attributes, "item", old),
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
         )

@@ -21,6 +21,16 @@ def predictions(
     if level is not None:
         ends = model.interval(users, items, level, history=history, unknown="ignore")
         numbers["low"], numbers["high"] = ends
+    return _pairs(model, users, items, numbers)
+
+
+def scores(model: Model, users: Any, items: Any, history: Any) -> pl.DataFrame:
+    """List scores, for pairs given as to `predictions`."""
+    items = items if isinstance(items, pl.Series) else read_ids(items, "item")
+    return _pairs(model, users, items, {"score": model.score(users, items, history=history)})
+
+
+def _pairs(model: Model, users: Any, items: pl.Series, numbers: dict[str, Any]) -> pl.DataFrame:
     frame = items.to_frame()
     if users is not None:
         users = users if isinstance(users, pl.Series) else read_ids([users] * len(items), "user")

@@ -138,11 +138,15 @@ class Files:
 
         return self._call(Source, path, self._given(path, True))
 
-    def attributes(self, path: str | None, side: Literal["user", "item"]) -> Any:
-        """Read a table of attributes, if one was named."""
+    def attributes(
+        self, path: str | None, side: Literal["user", "item"], model: "Model | None" = None
+    ) -> Any:
+        """Read a table of attributes, if one was named, for a new model or to update `model`."""
         from penchant.io.attributes import read_attributes
+        from penchant.model.attributes import state_of
 
-        return path and _reported(path, self._keyed(read_attributes, path, side))
+        like = model and state_of(model).features[side == "item"]
+        return path and _reported(path, self._keyed(read_attributes, path, side, like=like))
 
     def ids(self, path: str | None, side: Literal["user", "item"], named: tuple[str, ...]) -> Any:
         """The ids in a file together with those named on the command line; None for neither."""
@@ -175,9 +179,9 @@ class Files:
             path, self._call(model.read_history, path, self._given(path), read_history)
         )
 
-    def _keyed(self, reader: Callable[..., Result], path: str, side: str) -> Result:
+    def _keyed(self, reader: Callable[..., Result], path: str, side: str, **fixed: Any) -> Result:
         given = {"column" if name == side else name: v for name, v in self._given(path).items()}
-        return self._call(reader, path, given, side=side)
+        return self._call(reader, path, given, side=side, **fixed)
 
     def _given(self, path: str, like_main: bool = False) -> dict[str, Any]:
         shared = self._options.keywords() if like_main or path == self.paths[0] else {}

@@ -1,5 +1,6 @@
-"""The commands that query a model: predict, recommend, similar and explain."""
+"""The commands that query a model: predict, recommend, score, similar and explain."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -9,6 +10,7 @@ from penchant.cli.input_files import Cluster, File, Files, Id, Ids, Length, Read
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
+from penchant.io.rules import read_numbers, read_where
 
 if TYPE_CHECKING:
     from penchant import Model
@@ -17,6 +19,31 @@ if TYPE_CHECKING:
 Repeats = Annotated[
     list[Literal["false", "true", "only"]] | None, Parameter(consume_multiple=(0, 1))
 ]
+
+
+@Parameter(name="*", group="Filters")
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Which items a list may hold."""
+
+    only: File = None
+    """A file of the items to choose from."""
+    exclude: File = None
+    """A file of items to leave out."""
+    only_item: Ids = ()
+    """An id or title to choose from. May be repeated."""
+    exclude_item: Ids = ()
+    """An id or title to leave out. May be repeated."""
+    where: Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE")] = ()
+    """Keep items by an attribute: genres=Comedy, price=5..20. Repeat a name for any of several."""
+
+    def keywords(self, files: Files) -> dict[str, Any]:
+        """The filters as the library takes them."""
+        return {
+            "only": files.ids(self.only, "item", self.only_item),
+            "exclude": files.ids(self.exclude, "item", self.exclude_item),
+            "where": read_where(self.where) or None,
+        }
 
 
 def predict(
@@ -43,6 +70,46 @@ def predict(
     """
     from penchant.cli import frames
 
+    output.write(
+        frames.predictions(*_pairs(model, pairs, user, item, history, output, reading), interval)
+    )
+
+
+def score(
+    model: str,
+    pairs: str | None = None,
+    /,
+    *,
+    user: Id = None,
+    item: Ids = (),
+    history: File = None,
+    output: Output = Output(),
+    reading: Reading = Reading(),
+) -> None:
+    """Give the score that lists give each pair, whether seen or not.
+
+    Args:
+        model: A model file.
+        pairs: A table of users and items; with --user or --history, a list of items.
+        user: Score for this user alone.
+        item: An item's id or title, in place of a file. May be repeated.
+        history: One person's items or ratings: a visitor's, or more of those of --user.
+    """
+    from penchant.cli import frames
+
+    output.write(frames.scores(*_pairs(model, pairs, user, item, history, output, reading)))
+
+
+def _pairs(
+    model: str,
+    pairs: str | None,
+    user: str | None,
+    item: tuple[str, ...],
+    history: str | None,
+    output: Output,
+    reading: Reading,
+) -> tuple["Model", Any, Any, Any]:
+    """The model, and the users, the items and the history to ask it about."""
     one_person = user is not None or history is not None
     if not (pairs or item) or (item and not one_person) or (item and pairs):
         raise SettingError(
@@ -57,7 +124,7 @@ def predict(
         users, items = read.users, read.items
     else:
         users, items = user, files.ids(pairs, "item", _items(fitted, item))
-    output.write(frames.predictions(fitted, users, items, files.history(history, fitted), interval))
+    return fitted, users, items, files.history(history, fitted)
 
 
 def recommend(
@@ -71,10 +138,10 @@ def recommend(
     history_item: Ids = (),
     n: Length = 10,
     repeats: Repeats = None,
-    only: File = None,
-    exclude: File = None,
-    only_item: Ids = (),
-    exclude_item: Ids = (),
+    filters: Filters = Filters(),
+    boost: Annotated[tuple[str, ...], Parameter(metavar="ITEM=FACTOR")] = (),
+    cap: Annotated[tuple[str, ...], Parameter(metavar="NAME=COUNT")] = (),
+    diversity: float | None = None,
     cluster: Cluster = None,
     data: File = None,
     output: Output = Output(),
@@ -93,10 +160,9 @@ def recommend(
         history_item: An id or title in a session or basket, oldest first. May be repeated.
         n: The length of each list.
         repeats: Let the user's own items compete; "only" lists just those, to buy again.
-        only: A file of the items to choose from.
-        exclude: A file of items to leave out.
-        only_item: An id or title to choose from. May be repeated.
-        exclude_item: An id or title to leave out. May be repeated.
+        boost: Multiply the odds of an item, by id or title. May be repeated.
+        cap: At most so many items for each value of an attribute: brand=2. May be repeated.
+        diversity: From 0 to 1: trade score for variety.
         cluster: With --all, a Dask scheduler whose workers write Parquet parts to -o FOLDER.
         data: On a cluster, the ratings of a model that was fitted with --no-histories.
     """
@@ -111,32 +177,37 @@ def recommend(
         raise SettingError("A history is one person's. Give at most one --user with it.")
     if (cluster or data) and not (cluster and everyone and output.path and not output.json):
         raise SettingError("A cluster writes Parquet parts. Give --cluster, --all and -o FOLDER.")
-    files = Files(reading, data, history, users, only, exclude)
+    files = Files(reading, data, history, users, filters.only, filters.exclude)
     if not cluster:
         output.check(model, *files.paths)
     fitted = penchant.load(model)
-    filters: dict[str, Any] = {
-        "only": files.ids(only, "item", only_item),
-        "exclude": files.ids(exclude, "item", exclude_item),
-    }
-    if rule := repeats_of(repeats):
-        filters["repeats"] = rule
+    rules = filters.keywords(files)
+    rules |= {"boost": read_numbers("boost", boost), "cap": read_numbers("cap", cap)}
+    rules |= {"diversity": diversity, "repeats": repeats_of(repeats)}
     if cluster and output.path:
         from penchant.cluster import recommend_all
 
         source = data and files.source(data)
-        parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **filters)
+        parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **rules)
         note(f"Wrote the lists to {output.path}. Parts: {len(parts):,}.")
     elif everyone or users or (user and not visitor):
-        output.write(frames.lists(fitted, n, files.ids(users, "user", user), filters))
+        output.write(frames.lists(fitted, n, files.ids(users, "user", user), rules))
     else:
         seen = list(history_item) or files.history(history, fitted)
-        best = fitted.recommend(user[0] if user else None, n, history=seen, **filters)
+        best = fitted.recommend(user[0] if user else None, n, history=seen, **rules)
         output.write(frames.ranked(fitted, best))
 
 
 def similar(
-    model: str, /, *, item: Id = None, user: Id = None, n: Length = 10, output: Output = Output()
+    model: str,
+    /,
+    *,
+    item: Id = None,
+    user: Id = None,
+    n: Length = 10,
+    filters: Filters = Filters(),
+    output: Output = Output(),
+    reading: Reading = Reading(),
 ) -> None:
     """List the items like an item, or the users like a user.
 
@@ -150,12 +221,16 @@ def similar(
 
     if (item is None) == (user is None):
         raise SettingError("Give either --item or --user.")
-    output.check(model)
+    if item is None and filters != Filters():
+        raise SettingError("Filters choose among items. Leave them out, or give --item.")
+    files = Files(reading, filters.only, filters.exclude)
+    output.check(model, *files.paths)
     fitted = penchant.load(model)
     if item is None:
         output.write(frames.ranked(fitted, fitted.similar_users(user, n), "user"))
     else:
-        output.write(frames.ranked(fitted, fitted.similar_items(item, n)))
+        found = fitted.similar_items(item, n, **filters.keywords(files))
+        output.write(frames.ranked(fitted, found))
 
 
 def explain(

@@ -1,32 +1,43 @@
-"""The vectors behind a model's lists, for use outside it."""
+"""The vectors behind a model's lists and neighbours, for use outside it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from penchant.kernels.arrays import Floats
+from penchant.limits import check_choice
+from penchant.model.lookup import Lookup
+from penchant.model.similarity import Similarity
 from penchant.model.state import ModelState
 from penchant.scorers.base import Queries
-from penchant.solvers.problem import ITEMS
+from penchant.solvers.problem import ITEMS, USERS
 
 if TYPE_CHECKING:
     import polars as pl
 
+Side: TypeAlias = Literal["users", "items"]
+Use: TypeAlias = Literal["similar", "recommend"]
 
-def list_vectors(state: ModelState, side: int) -> Floats:
-    """Vectors such that a user's by an item's is the fixed sum of the factors' scores."""
+
+def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, use: Use) -> Floats:
+    """A row for each of these ids, or for every id if `ids` is None."""
+    check_choice("side", side or "", ["items", "users"])
+    check_choice("use", use or "", get_args(Use))
+    at, lookup = ITEMS if side == "items" else USERS, Lookup(state, "error")
+    rows = np.arange(len(state.counts[at]), dtype="i") if ids is None else lookup.many(at, ids)
+    lookup.report("")
+    if use == "similar":
+        return similarity.vectors(rows)
     fixed_sum = state.ranker.combination
-    items = fixed_sum.index.vectors(np.arange(len(state.counts[ITEMS]), dtype=np.int32))
-    if side == ITEMS:
-        return items
-    log = state.histories()
-    users = Queries(log, np.arange(log.shape[0], dtype=np.int32), True)
-    return fixed_sum.user_vectors(users)[:, : items.shape[1]]
+    if at == ITEMS:
+        return fixed_sum.index.vectors(rows)
+    width = fixed_sum.index.vectors(rows[:0]).shape[1]
+    return fixed_sum.user_vectors(Queries(state.histories(), rows, True))[:, :width]
 
 
-def vector_frame(state: ModelState, side: int, vectors: Floats) -> "pl.DataFrame":
-    """The ids of one side, and an array column of their vectors."""
+def vector_frame(state: ModelState, side: Side, vectors: Floats) -> "pl.DataFrame":
+    """All the ids of one side, and an array column of their vectors."""
     import polars as pl
 
-    ids = state.vocabularies[side].series(np.arange(len(vectors)))
-    return pl.DataFrame({"item" if side == ITEMS else "user": ids, "vector": vectors})
+    ids = state.vocabularies[ITEMS if side == "items" else USERS].series(np.arange(len(vectors)))
+    return pl.DataFrame({side.removesuffix("s"): ids, "vector": vectors})

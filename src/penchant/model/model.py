@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from penchant.errors import SettingError
 from penchant.io.output import PathLike
 from penchant.io.reading import read
 from penchant.kernels import threads
-from penchant.kernels.arrays import Indices
+from penchant.kernels.arrays import Floats, Indices
 from penchant.limits import real, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
 from penchant.model.cold_start import read_tables, with_attributes
-from penchant.model.embeddings import list_vectors, vector_frame
+from penchant.model.embeddings import Side, Use, vector_frame, vectors_of
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
@@ -188,21 +188,18 @@ class Model(ModelAttributes):
         lookup.report("An unknown user is a new visitor, and an unknown item like the rarest ones.")
         return scores.item() if is_one_id(users) and is_one_id(items) else scores
 
-    def embeddings(
-        self, side: Literal["items", "users"], use: Literal["similar", "recommend"] = "similar"
-    ) -> "pl.DataFrame":
+    def embeddings(self, side: Side, use: Use = "similar") -> "pl.DataFrame":
         """A frame of each item's or user's id and `vector`, for a vector index or another model.
 
         Dot products within a side rank as `similar_items` and `similar_users` do. With
         `use="recommend"`, a user's vector by an item's is the factors' part of the list score.
         """
-        limits.check_choice("side", side or "", ["items", "users"])
-        limits.check_choice("use", use or "", ["similar", "recommend"])
-        at = ITEMS if side == "items" else USERS
-        if use == "recommend":
-            return vector_frame(self._state, at, list_vectors(self._state, at))
-        similarity = self._item_similarity if at == ITEMS else self._user_similarity
-        return vector_frame(self._state, at, similarity.vectors())
+        return vector_frame(self._state, side, self.embeddings_of(side, None, use))
+
+    def embeddings_of(self, side: Side, ids: Any, use: Use = "similar") -> Floats:
+        """The vectors of `embeddings` as a matrix: a row for each of `ids`, or for all if None."""
+        similarity = self._item_similarity if side == "items" else self._user_similarity
+        return vectors_of(self._state, similarity, side, ids, use)
 
     def similar_items(
         self,

@@ -63,8 +63,13 @@ class Rules:
 
     def lists(self, lookup: Lookup, boost: Any, cap: Any, diversity: Any) -> Lists:
         """What makes lists under these rules."""
+        reranking = self.reranking(lookup, boost, cap, diversity)
+        return self._lists if reranking is None else RerankedLists(self._state, reranking)
+
+    def reranking(self, lookup: Lookup, boost: Any, cap: Any, diversity: Any) -> Reranking | None:
+        """The rules that reorder lists, or None if there are none."""
         if boost is None and cap is None and diversity is None:
-            return self._lists
+            return None
         factors = _entries("boost", boost, "{item: 2}")
         items = lookup.many(ITEMS, list(factors))
         boosted, firsts = np.unique(items, return_index=True)
@@ -75,15 +80,14 @@ class Rules:
         caps = tuple((str(name), whole("A cap", it, 1, limits.LIST_LENGTH)) for name, it in most)
         share = min(real("diversity", 0 if diversity is None else diversity, 0, 1), 0.999)
         if not (factors or caps or share):
-            return self._lists
-        reranking = Reranking(
+            return None
+        return Reranking(
             boosted[boosted >= 0],
             bonuses[boosted >= 0],
             self._caps(caps),
             self._similarity.directions if share else _NO_VECTORS,
             _COPY_PENALTY * share / (1 - share) * self._unit,
         )
-        return RerankedLists(self._state, reranking)
 
     @cached_property
     def _unit(self) -> float:

@@ -5,6 +5,7 @@ count for less where a row is barely observed, so that chance overlaps do not co
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,21 @@ from penchant.kernels.arrays import Floats, Indices, Mask, align
 from penchant.kernels.sparse import CSR
 from penchant.kernels.top import InnerProductIndex
 from penchant.model.state import ModelState
+from penchant.solvers.problem import USERS
 
 # Wider attributes are projected at random to this width, which errs by about 0.09 in a cosine.
 _CONTENT_WIDTH = 128
 _PROJECTED_AT_ONCE = 16
 _LEAST_RELIABILITY = 1e-3  # of a query, so that a row with no events still has a direction
+
+
+class _Part(NamedTuple):
+    """One kind of vectors."""
+
+    values: Floats
+    lengths: Floats
+    scales: Floats
+    """The length that each row gets in the joined vector."""
 
 
 class Similarity:
@@ -26,8 +37,7 @@ class Similarity:
         self._state, self._side = state, side
 
     @cached_property
-    def _parts(self) -> list[tuple[Floats, Floats]]:
-        """Each kind of vectors, with the length that each row of them gets."""
+    def _parts(self) -> list[_Part]:
         state, side = self._state, self._side
         blend, counts, table = state.similarity, state.counts[side], state.features[side]
         content = None if table is None or not len(table.tfidf.data) else table.tfidf
@@ -40,41 +50,60 @@ class Similarity:
                 # Factors regressed from attributes carry no chance overlap.
                 estimated = (counts == 0) & (content.counts > 0)
                 reliability[estimated] = np.average(reliability, weights=counts)
-            parts.append((factors, ((weight / total) ** 0.5 * reliability).astype("f")))
+            scales = ((weight / total) ** 0.5 * reliability).astype(np.float32)
+            parts.append(_Part(factors, _lengths(factors), scales))
         if content is not None and blend.content:
             scales = np.full(len(counts), blend.content**0.5, np.float32)
-            parts.append((_projected(content), scales))
+            values = _projected(content)
+            parts.append(_Part(values, _lengths(values), scales))
         return parts
 
-    def vectors(self, rows: slice = slice(None), least: float = 0.0) -> Floats:
-        """A vector for each row, with each part's scale raised to at least `least`."""
+    def vectors(self, rows: slice | Indices = slice(None), least: float = 0.0) -> Floats:
+        """A vector for each row, with each part's length raised to at least `least`."""
         parts = [
-            _unit(values[rows]) * np.maximum(scales[rows, None], np.float32(least))
-            for values, scales in self._parts
+            part.values[rows] * (np.maximum(part.scales[rows], least) / part.lengths[rows])[:, None]
+            for part in self._parts
         ]
         return np.concatenate(parts, axis=1)
 
     @cached_property
     def directions(self) -> Floats:
         """Aligned vectors of length 1."""
-        return align(_unit(self.vectors(least=_LEAST_RELIABILITY)))
+        vectors = align(self.vectors(least=_LEAST_RELIABILITY))
+        vectors /= _lengths(vectors)[:, None]
+        return vectors
 
     @cached_property
     def _index(self) -> InnerProductIndex:
         return InnerProductIndex.pack(self.vectors())
 
     def nearest(self, row: int, n: int, excluded: Mask | None = None) -> tuple[Indices, Floats]:
-        """Up to `n` other rows with a positive score, best first."""
-        index, itself = self._index, (np.array([0, 1]), np.array([row], np.int32))
-        bits = index.padding if excluded is None else index.excluding(excluded)
-        query = align(_unit(self.vectors(slice(row, row + 1), _LEAST_RELIABILITY)))
-        found, scores = index.best(query, *itself, bits, min(n, len(index.order)))
+        """Up to `n` other rows with a positive score, best first. `excluded` is for items."""
+        n = min(n, len(self._state.counts[self._side]))
+        if self._side == USERS:
+            found, scores = self._scan(row, n)
+        else:
+            index, itself = self._index, (np.array([0, 1]), np.array([row], np.int32))
+            bits = index.padding if excluded is None else index.excluding(excluded)
+            found, scores = index.best(self.directions[row : row + 1], *itself, bits, n)
         return found[scores > 0], scores[scores > 0]
 
+    def _scan(self, row: int, n: int) -> tuple[Indices, Floats]:
+        """Users are many and seldom asked about, so their vectors are never copied to an index."""
+        query, start = self.vectors(slice(row, row + 1), _LEAST_RELIABILITY), 0
+        query /= _lengths(query)
+        scores = np.zeros(len(self._state.counts[USERS]), np.float32)
+        for values, lengths, scales in self._parts:
+            own, start = query[0, start : start + values.shape[1]], start + values.shape[1]
+            scores += np.einsum("ij,j->i", values, own) * scales / lengths
+        scores[row] = 0
+        best = np.flatnonzero((scores >= np.partition(scores, -n)[-n]) & (scores > 0))
+        best = best[np.argsort(-scores[best], kind="stable")[:n]]
+        return best.astype(np.int32), scores[best]
 
-def _unit(rows: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(1e-20)
-    return np.asarray(rows / lengths[:, None])
+
+def _lengths(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows))).clip(1e-20)
 
 
 def _projected(features: CSR) -> Floats:

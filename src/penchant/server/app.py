@@ -32,7 +32,11 @@ _ROUTES: tuple[tuple[str, Handler, type[Query]], ...] = (
     ("POST", Handlers.recommend, schemas.RecommendBody),
     ("GET", Handlers.predict, schemas.Predict),
     ("POST", Handlers.predict, schemas.PredictBody),
+    ("GET", Handlers.score, schemas.Score),
+    ("POST", Handlers.score, schemas.ScoreBody),
     ("GET", Handlers.similar, schemas.Similar),
+    ("POST", Handlers.similar, schemas.SimilarBody),
+    ("GET", Handlers.embeddings, schemas.Embeddings),
     ("GET", Handlers.explain, schemas.Explain),
     ("POST", Handlers.explain, schemas.ExplainBody),
 )

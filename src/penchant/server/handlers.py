@@ -9,6 +9,7 @@ from penchant.data.ids import canonical
 from penchant.errors import PenchantError, SettingError, UnknownIdError
 from penchant.limits import check_limit
 from penchant.model import unknown
+from penchant.model.attributes import state_of
 from penchant.model.frames import ListFrames
 from penchant.model.model import Model
 from penchant.server import schemas
@@ -58,33 +59,54 @@ class Handlers:
     def predict(self, query: schemas.Predict) -> schemas.Predictions:
         """Predicted ratings, with intervals on request."""
         model, user, level = self._model, query.user, query.level
-        history, unmatched = self._history(query)
-        items = query.item
-        if not isinstance(items, list):
-            items = [items] * (len(user) if isinstance(user, list) else 1)
-        values = model.predict(user, items, history=history, unknown="ignore").tolist()
-        users: list[Any] = user if isinstance(user, list) else [user] * len(items)
-        marks = unknown.codes(model, None if user is None else users, items)
-        named = zip(map(cache(self._user), users), map(cache(self._item), items), strict=True)
-        rows: list[schemas.Prediction] = [
-            {"user": who, "item": what, "prediction": value, "unknown": unknown.LABELS[mark]}
-            for (who, what), value, mark in zip(named, values, marks.tolist(), strict=True)
-        ]
+        (history, unmatched), items = self._history(query), _items_of(query)
+        values = model.predict(user, items, history=history, unknown="ignore")
+        rows = self._pairs(user, items, "prediction", values.tolist())
         if level is not None:
             lows, highs = model.interval(user, items, level, history=history, unknown="ignore")
             for row, low, high in zip(rows, lows.tolist(), highs.tolist(), strict=True):
                 row["low"], row["high"] = low, high
+        return {"predictions": rows, "unknown_items": unmatched}
+
+    def score(self, query: schemas.Score) -> schemas.Scores:
+        """The scores that lists give these pairs, whether seen or not."""
+        (history, unmatched), items = self._history(query), _items_of(query)
+        values = self._model.score(query.user, items, history=history, unknown="ignore")
+        rows = self._pairs(query.user, items, "score", values.tolist())
+        return {"scores": rows, "unknown_items": unmatched}
+
+    def _pairs(self, user: Any, items: list[Id], name: str, values: list[float]) -> list[Any]:
+        model = self._model
+        users: list[Any] = user if isinstance(user, list) else [user] * len(items)
+        marks = unknown.codes(model, None if user is None else users, items)
+        named = zip(map(cache(self._user), users), map(cache(self._item), items), strict=True)
+        rows = [
+            {"user": who, "item": what, name: value, "unknown": unknown.LABELS[mark]}
+            for (who, what), value, mark in zip(named, values, marks.tolist(), strict=True)
+        ]
         if self._titles is not None:
             for row, title in zip(rows, model.titles_of(items), strict=True):
                 row["title"] = title
-        return {"predictions": rows, "unknown_items": unmatched}
+        return rows
 
     def similar(self, query: schemas.Similar) -> schemas.Neighbours:
         """The items most like an item, or the users most like a user."""
         if query.user is None:
-            return {"items": self._items(self._model.similar_items(query.item, query.n))}
+            items = self._items(self._model.similar_items(unknown="ignore", **query.given()))
+            if query.only is None and query.exclude is None:
+                return {"items": items}
+            return {"items": items, "unknown_items": self._unknown_items(query)}
         found = self._model.similar_users(query.user, query.n)
         return {"users": [{"user": self._user(id), "score": score} for id, score in found]}
+
+    def embeddings(self, query: schemas.Embeddings) -> schemas.Vectors:
+        """The vectors of some items or users, as `penchant export` writes them."""
+        side, encode = ("item", self._item) if query.user is None else ("user", self._user)
+        ids = given if isinstance(given := vars(query)[side], list) else [given]
+        vectors = self._model.embeddings_of("items" if side == "item" else "users", ids, query.use)
+        pairs = zip(map(encode, ids), vectors.tolist(), strict=True)
+        rows: list[Any] = [{side: id, "vector": vector} for id, vector in pairs]
+        return {"embeddings": rows}
 
     def explain(self, query: schemas.Explain) -> schemas.Items:
         """The items of a history that add most to an item's score. The shares sum to 1."""
@@ -100,8 +122,8 @@ class Handlers:
         history = self._model.read_history(given)
         return history, [*history.unmatched, *history.ambiguous]
 
-    def _unknown_items(self, query: schemas.Recommend) -> list[Id]:
-        named = [*(query.only or ()), *(query.exclude or ())]
+    def _unknown_items(self, query: schemas.Recommend | schemas.Similar) -> list[Id]:
+        named = [*(query.only or ()), *(query.exclude or ()), *(vars(query).get("boost") or ())]
         known = self._model.knows_items(named).tolist()
         return [self._item(item) for item, found in zip(named, known, strict=True) if not found]
 
@@ -124,17 +146,31 @@ class Handlers:
             (self.similar, schemas.Similar(user=user)),
             (self.recommend, schemas.RecommendBody(users=[user] * 300)),
             (self.recommend, schemas.RecommendBody(users=[user, "no such user"])),
+            (self.recommend, schemas.RecommendBody(boost={str(items[0]): 2})),
+            (self.embeddings, schemas.Embeddings(user=user, use="recommend")),
         ]
+        if (table := state_of(self._model).features[1]) is not None:
+            for column in [it for it in table.columns if it.kind == "tags" and len(it.labels)][:1]:
+                rules: Any = {"where": {column.name: column.labels[0]}, "cap": {column.name: 1}}
+                asked.append((self.recommend, schemas.RecommendBody(**rules)))
         for history in (None, {"no such title": value}, *histories):
             who = {"user": user, "history": history}
             asked += [
                 (self.recommend, schemas.RecommendBody(**who, only=items, exclude=["none"])),
                 (self.predict, schemas.PredictBody(**who, item=items, level=0.9)),
+                (self.score, schemas.ScoreBody(**who, item=items)),
                 (self.explain, schemas.ExplainBody(**who, item=items[0])),
             ]
         for answer, query in asked:
             with suppress(PenchantError):  # not every model predicts, or holds histories
                 answer(query)
+
+
+def _items_of(query: schemas.Score) -> list[Id]:
+    """The item of each pair."""
+    if isinstance(query.item, list):
+        return query.item
+    return [query.item] * (len(query.user) if isinstance(query.user, list) else 1)
 
 
 def _id_encoder(ids: Any) -> Callable[[Any], Any]:

@@ -1,9 +1,12 @@
 """The schemas of requests and responses, with their size limits."""
 
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12
+
+from penchant.io.rules import read_numbers, read_where
 
 BODY_BYTES = 4_000_000
 QUERY_BYTES = 32_000
@@ -12,7 +15,8 @@ FILTER_IDS = 100_000
 QUERY_IDS = 1000  # for one name
 ID_LENGTH = 2000  # characters: an id may be repeated in every row of a response
 LIST_ENTRIES = 100_000  # in all the lists of one response
-LISTS = {"users", "only", "exclude"}  # lists even when a query string gives one value
+RULES = 20  # attributes in one rule
+LISTS = {"users", "only", "exclude", "where", "boost", "cap"}  # even with one value in a query
 
 Text = Annotated[str, Field(max_length=ID_LENGTH)]
 Id = int | Text
@@ -23,6 +27,32 @@ Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
 History = Annotated[
     Annotated[dict[Text, float], Field(max_length=ROWS)] | BodyIds | None,
     Field(description="One person's {item: value} or list of items, by id or title."),
+]
+Value = bool | int | float | Text
+Where = Annotated[
+    dict[Text, Value | Annotated[list[Value], Field(max_length=QUERY_IDS, fail_fast=True)]] | None,
+    Field(max_length=RULES, description='{attribute: a value, a list, or "LOW..HIGH"}.'),
+]
+Boost = Annotated[
+    dict[Text, float] | None,
+    Field(max_length=ROWS, description="{item: the factor for its odds}."),
+]
+Cap = Annotated[
+    dict[Text, int] | None,
+    Field(max_length=RULES, description="{attribute: the most items for each of its values}."),
+]
+_QueryWhere = Annotated[
+    Where,
+    BeforeValidator(read_where, list[str]),
+    Field(description="NAME=VALUE or NAME=LOW..HIGH."),
+]
+_QueryBoost = Annotated[
+    Boost,
+    BeforeValidator(partial(read_numbers, "boost"), list[str]),
+    Field(description="ITEM=FACTOR."),
+]
+_QueryCap = Annotated[
+    Cap, BeforeValidator(partial(read_numbers, "cap"), list[str]), Field(description="NAME=COUNT.")
 ]
 _ONLY = Field(description="The items to choose from.")
 _EXCLUDE = Field(description="Items to leave out.")
@@ -60,18 +90,34 @@ class Recommend(Query):
     )
     only: Annotated[QueryIds | None, _ONLY] = None
     exclude: Annotated[QueryIds | None, _EXCLUDE] = None
+    where: _QueryWhere = None
+    boost: _QueryBoost = None
+    cap: _QueryCap = None
+    diversity: float | None = Field(default=None, ge=0, le=1, description="Variety for score.")
 
 
 class RecommendBody(Recommend):
     users: Annotated[BodyIds | None, _MANY] = None
     only: Annotated[Filter | None, _ONLY] = None
     exclude: Annotated[Filter | None, _EXCLUDE] = None
+    where: Where = None
+    boost: Boost = None
+    cap: Cap = None
     history: History = None
 
 
-class Predict(Query):
+class Score(Query):
     user: Annotated[Id | QueryIds | None, _USERS] = None
     item: Annotated[Id | QueryIds, _ITEMS]
+
+
+class ScoreBody(Score):
+    user: Annotated[Id | BodyIds | None, _USERS] = None
+    item: Annotated[Id | BodyIds, _ITEMS]
+    history: History = None
+
+
+class Predict(Score):
     level: float | None = Field(
         default=None,
         ge=1e-6,
@@ -80,22 +126,45 @@ class Predict(Query):
     )
 
 
-class PredictBody(Predict):
-    user: Annotated[Id | BodyIds | None, _USERS] = None
-    item: Annotated[Id | BodyIds, _ITEMS]
-    history: History = None
+class PredictBody(ScoreBody, Predict):
+    pass
 
 
-class Similar(Query):
+class _OneSide(Query):
+    @model_validator(mode="after")
+    def _one_side(self) -> Self:
+        if (vars(self)["item"] is None) == (vars(self)["user"] is None):
+            raise ValueError("give either item or user")
+        return self
+
+
+class Similar(_OneSide):
     item: Id | None = Field(default=None, description="Find the items like this one.")
     user: Id | None = Field(default=None, description="Or the users like this one.")
     n: Length = 10
+    only: Annotated[QueryIds | None, _ONLY] = None
+    exclude: Annotated[QueryIds | None, _EXCLUDE] = None
+    where: _QueryWhere = None
 
     @model_validator(mode="after")
-    def _one_side(self) -> Self:
-        if (self.item is None) == (self.user is None):
-            raise ValueError("give either item or user")
+    def _filters_need_an_item(self) -> Self:
+        if self.user is not None and self.given().keys() & {"only", "exclude", "where"}:
+            raise ValueError("only, exclude and where go with item")
         return self
+
+
+class SimilarBody(Similar):
+    only: Annotated[Filter | None, _ONLY] = None
+    exclude: Annotated[Filter | None, _EXCLUDE] = None
+    where: Where = None
+
+
+class Embeddings(_OneSide):
+    item: Annotated[Id | QueryIds | None, _ITEMS] = None
+    user: Annotated[Id | QueryIds | None, Field(description="Or one user, or several.")] = None
+    use: Literal["similar", "recommend"] = Field(
+        default="similar", description="What the dot products of the vectors rank."
+    )
 
 
 class Explain(Query):
@@ -151,6 +220,34 @@ class Neighbours(TypedDict, total=False):
 
     items: list[Item]
     users: list[User]
+    unknown_items: list[Id]
+
+
+class Vector(TypedDict):
+    item: NotRequired[Id]
+    user: NotRequired[Id]
+    vector: list[float]
+
+
+class Vectors(TypedDict):
+    """In the order asked."""
+
+    embeddings: list[Vector]
+
+
+class PairScore(TypedDict):
+    user: Id | None
+    item: Id
+    score: float
+    unknown: Literal["user", "item", "both"] | None
+    title: NotRequired[str | None]
+
+
+class Scores(TypedDict):
+    """In the order asked. `unknown_items` are those of a history that matched no one item."""
+
+    scores: list[PairScore]
+    unknown_items: list[Id]
 
 
 class Prediction(TypedDict):
