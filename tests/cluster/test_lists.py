@@ -23,6 +23,12 @@ def test_writes_the_local_lists(client, default_model, tmp_path, options):
     assert_frame_equal(pl.read_parquet(paths), default_model.recommend_all(7, **options))
 
 
+def test_rules_give_the_local_lists(client, default_model, tmp_path):
+    rules = {"boost": {"film 003": 9}, "diversity": 0.4, "repeats": True}
+    paths = recommend_all(default_model, tmp_path / "lists", client=client, **rules)
+    assert_frame_equal(pl.read_parquet(paths), default_model.recommend_all(**rules))
+
+
 def test_a_second_run_leaves_none_of_the_first(client, default_model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(shards, "SHARD_CELLS", 1500)

@@ -24,10 +24,11 @@ from penchant.kernels.arrays import Mask
 from penchant.limits import whole
 from penchant.model.attributes import state_of
 from penchant.model.frames import list_frames
-from penchant.model.lists import Lists
+from penchant.model.lists import Lists, Repeats, checked_repeats
 from penchant.model.lookup import Lookup, Unknown
 from penchant.model.model import Model
-from penchant.model.requests import excluded_items
+from penchant.model.rules import RerankedLists, Rules
+from penchant.model.similarity import Similarity
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
@@ -40,12 +41,19 @@ def recommend_all(
     n: int = 10,
     *,
     client: Any,
+    repeats: Repeats = False,
     only: Any = None,
     exclude: Any = None,
+    where: Any = None,
+    boost: Any = None,
+    cap: Any = None,
+    diversity: float | None = None,
     data: Any = None,
     unknown: Unknown = "warn",
 ) -> list[Path]:
     """Write `model.recommend_all(n)` as Parquet parts, and give their paths in the users' order.
+
+    `repeats` and the rules are as in `Model.recommend`.
 
     Args:
         model: Any model, wherever it was fitted.
@@ -63,7 +71,9 @@ def recommend_all(
         raise SettingError(f"model must be a Model, not {model!r}. Read a file with penchant.load.")
     state, n = state_of(model), whole("n", n, 1, limits.LIST_LENGTH)
     lookup = Lookup(state, unknown)
-    excluded = excluded_items(state, only, exclude, lookup)
+    rules = Rules(state, Lists(state), Similarity(state, ITEMS))
+    asked = n, rules.excluded(lookup, only, exclude, where), checked_repeats(repeats)
+    reranking = rules.reranking(lookup, boost, cap, diversity)
     lookup.report("An unknown item is ignored.")
     if data is None:
         state.histories("Give the ratings that it was fitted on, with data= (--data).")
@@ -73,10 +83,12 @@ def recommend_all(
     with output_errors(folder), replacing as draft, connected(client) as workers:
         # Fresh vocabularies leave their lookup tables behind.
         users, items = (Vocabulary(side.ids) for side in state.vocabularies)
-        shared = workers.share(replace(state, vocabularies=(users, items), history=None))
+        shared = workers.share(
+            (replace(state, vocabularies=(users, items), history=None), reranking)
+        )
         histories = _histories(workers, state, data)
         tasks = [
-            workers.submit(_write, shared, history, n, excluded, draft / f"lists-{at:05}", on=home)
+            workers.submit(_write, shared, history, asked, draft / f"lists-{at:05}", on=home)
             for at, (history, home) in enumerate(zip(histories, workers.homes(), strict=False))
         ]
         names = [name for written in workers.gather(tasks) for name in written]
@@ -105,9 +117,9 @@ def _histories(workers: Workers, state: ModelState, data: Any) -> list[Future[An
 
 
 def _write(
-    shared: list[Buffer], shard: Shard, n: int, excluded: Mask | None, stem: Path
+    shared: list[Buffer], shard: Shard, asked: tuple[int, Mask | None, Repeats], stem: Path
 ) -> list[str]:
-    state: ModelState = unpack(shared)
+    state, reranking = unpack(shared)
     users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
     if (short := users[shard.rows.counts < state.counts[USERS][users]]).size:
         user = state.vocabularies[USERS].labels(short[:1])[0]
@@ -117,9 +129,9 @@ def _write(
         )
     others = shard.first, len(state.counts[USERS]) - users[-1] - 1
     history = replace(shard.rows, indptr=np.pad(shard.rows.indptr, others, "edge"))
-    batches = Lists(replace(state, history=Events(history, state.kind))).for_users(
-        users, n, excluded
-    )
+    state = replace(state, history=Events(history, state.kind))
+    lists = Lists(state) if reranking is None else RerankedLists(state, reranking)
+    batches = lists.for_users(users, *asked)
     if not stem.parent.is_dir():
         raise OutputError(
             f"A worker does not see {stem.parent}. Write to a folder that this machine and every "
