@@ -21,10 +21,11 @@ def main() -> None:
     parser.add_argument("--libpmf", type=Path, help="LIBPMF's omp-pmf-train")
     parser.add_argument("--notebook", type=Path, help="the teaching notebook with the class MF")
     parser.add_argument("--earlier", type=Path, help="the src folder of an earlier penchant")
-    options = parser.parse_args()
+    parser.add_argument("--rectools", type=Path, help="the python of an environment with RecTools")
+    options = vars(parser.parse_args())
     warnings.simplefilter("ignore", PenchantWarning)  # test sets hold ids that training lacks
-    bench = Bench(options.data, options.libmf, options.libpmf, options.notebook, options.earlier)
-    for name in options.suites or SUITES:
+    suites, bench = options.pop("suites"), Bench(**options)
+    for name in suites or SUITES:
         print(f"\n### {name}\n\n| what | penchant | peer |\n|---|---|---|", flush=True)
         for row in import_module(f"benchmarks.{name}").run(bench):
             print(f"| {row.what} | {row.ours} | {row.peer} |", flush=True)

@@ -77,6 +77,8 @@ class Bench:
     notebook: Path | None = None
     earlier: Path | None = None
     """The `src` folder of another version of penchant, to time beside this one."""
+    rectools: Path | None = None
+    """The Python of an environment that has RecTools, whose pins rule out ours."""
 
     def frames(self, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Train and test: a folder's two files, or the last 90% and first 10% of a single file."""
