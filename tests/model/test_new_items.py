@@ -77,3 +77,15 @@ def test_attributes_follow_their_ids_and_leave_with_them(shop, tmp_path):
     model.save(tmp_path / "shop")
     assert b"product778" in (tmp_path / "shop").read_bytes()
     assert b"product777" not in (tmp_path / "shop").read_bytes()
+
+
+def test_the_titles_in_a_log_are_attributes_too(log):
+    named = log | {"name": [f"theme{item % THEMES} thing" for item in log["item"]]}
+    model = penchant.fit(
+        named, SOLVER, item_attributes={"item": [0, 1007], "name": ["A", "theme7"]}
+    )
+    model = model.update({"user": [1, 1], "item": [0, 2000], "name": ["B", "theme7 lid"]})
+    assert model.titles_of([0, 7, 2000]) == ["A", "theme7 thing", "theme7 lid"]
+    found = model.recommend(where={"name": "theme7"})
+    assert sorted(entry.item for entry in found) == [7, 207, 407, 607, 807, 1007, 2000]
+    assert 7 in neighbours(model, 1007)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.data.events import Events, Kind
@@ -23,7 +22,7 @@ from penchant.kernels import threads as pool
 from penchant.limits import whole
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
-from penchant.model.titles import with_titles
+from penchant.model.titles import with_log_titles
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
@@ -84,8 +83,7 @@ def fit(
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
             state = replace(state, history=held.history() if histories else None)
-        state = with_attributes(state, tables, held.everyone)
-        return Model(with_titles(state, held.everyone[ITEMS], held.titles))
+        return Model(with_attributes(state, held.tables, held.everyone))
 
 
 class _TrainingData(NamedTuple):
@@ -95,7 +93,7 @@ class _TrainingData(NamedTuple):
     vocabularies: tuple[Vocabulary, Vocabulary]
     everyone: tuple[Vocabulary, Vocabulary]
     """Also the ids that have no events, such as a matrix's empty rows."""
-    titles: NDArray[np.object_] | None = None
+    tables: Tables
 
 
 @contextmanager
@@ -108,7 +106,7 @@ def _training_data(
 
         with on_cluster(data, client, solver, kind_for(solver), histories) as held:
             ids, kind = held.vocabularies, held.kind
-            yield _TrainingData(held, kind, lambda: Events(held.history(), kind), ids, ids)
+            yield _TrainingData(held, kind, lambda: Events(held.history(), kind), ids, ids, tables)
         return
     everything = read(data, kind=kind_for(solver, data))
     everything.check_fittable(bounds)
@@ -119,7 +117,9 @@ def _training_data(
     )
     problem, history = LocalProblem(ratings.pairs, features), ratings.events.compacted
     ids, everyone = (ratings.users, ratings.items), (everything.users, everything.items)
-    yield _TrainingData(problem, ratings.kind, history, ids, everyone, everything.titles)
+    yield _TrainingData(
+        problem, ratings.kind, history, ids, everyone, with_log_titles(tables, everything)
+    )
 
 
 def check_solver(solver: Any) -> None:

@@ -17,7 +17,7 @@ from penchant.io import tags, times
 from penchant.io.columns import ColumnOptions
 from penchant.io.dialect import Hints
 from penchant.io.id_lists import Side, id_column
-from penchant.io.names import best_named, is_unnamed, names_an_id, role_of, simplified
+from penchant.io.names import is_unnamed, names_an_id, role_of, simplified, titles_by_preference
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Column, FileOptions
 from penchant.io.sources import open_table
@@ -81,6 +81,15 @@ def read_attributes(
     )
 
 
+def title_attributes(
+    ids: Vocabulary, titles: NDArray[np.object_], like: FeatureTable | None = None
+) -> Attributes:
+    """The attributes of items of which only the titles are known: those titles' words."""
+    name = (like and like.title_name) or "title"
+    words = tags.word_column(name, "title", pl.Series(titles.tolist(), dtype=pl.String))
+    return Attributes(ids, FeatureTable(len(ids), (words,)), titles, Report())
+
+
 def _described(column: FeatureColumn) -> str:
     if isinstance(column, NumberColumn):
         return f"{column.kind}s"
@@ -112,10 +121,8 @@ class _Reader:
         return text.set(text.str.to_lowercase().is_in(self.numbers.blank_words), None)
 
     def title_column(self, others: list[int]) -> int | None:
-        """The column named for titles, or a description, or with no header the first like one."""
-        names = self.table.names
-        found = [at for at in best_named(names, "title") if at in others]
-        found += [at for at in others if simplified(names[at]) == "description"]
+        """The column best named for titles or, with no header, the first that looks like one."""
+        found = [at for at in titles_by_preference(self.table.names) if at in others]
         if self.table.header is None:
             found += [at for at in others if _is_unique_text(self.text(at))]
         taken = {match_key(it.name) for it in self.like.columns if it.kind != "title"}

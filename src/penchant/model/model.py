@@ -26,6 +26,7 @@ from penchant.model.requests import check_values, pairs_of, visitor_log
 from penchant.model.rules import Rules
 from penchant.model.scores import list_scores
 from penchant.model.similarity import Similarity
+from penchant.model.titles import with_batch_titles
 from penchant.scorers.base import Queries
 from penchant.solvers.problem import ITEMS, USERS
 
@@ -270,7 +271,7 @@ class Model(ModelAttributes):
             if data is not None:
                 batch = read(data, kind=self.kind)
                 check_values(state, batch.pairs.data)
-                state = update.with_batch(state, batch)
+                state = with_batch_titles(update.with_batch(state, batch), batch)
             state = with_attributes(state, read_tables(user_attributes, item_attributes, state))
             if remove_users is not None or remove_items is not None:
                 lookup = Lookup(state, "warn", exact_year=True)
