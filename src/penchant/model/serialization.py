@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from penchant.data.events import Events, Kind
 from penchant.data.features import FeatureTable
 from penchant.data.vocabulary import Vocabulary
+from penchant.kernels.runs import survey
 from penchant.kernels.sparse import CSR
 from penchant.limits import check_choice, real, whole
 from penchant.model.migration import from_format_1
@@ -141,13 +142,9 @@ def _history(
     def column(name: str, dtype: type, low: float, high: float, wanted: bool = True) -> Any:
         return saved.array(f"history.{name}", dtype, (indptr[-1],), low, high) if wanted else None
 
-    items, time_kind = column("items", np.int32, 0, n_items - 1), described["time_kind"]
+    items, time_kind = column("items", np.int32, -math.inf, math.inf), described["time_kind"]
     values = column("values", np.float32, 0 if kind == "counts" else -FLOAT32_MAX, FLOAT32_MAX)
     check_choice("time_kind", time_kind, ["date", "number", "order"])
-    ascending = np.ones(len(items) + 1, np.bool_)
-    np.greater_equal(items[1:], items[:-1], out=ascending[1:-1])
-    ascending[indptr] = True
-    require(bool(ascending.all()), "a history is out of order")
     log = Events(
         CSR(indptr, items, values, n_items),
         kind,
@@ -158,7 +155,7 @@ def _history(
         column("types", np.uint8, 0, len(names) - 1, bool(names)),
         names,
     )
-    found = log.pairs.counts, log.pairs.column_counts()
+    found = survey(log.cells).counts  # also checks the items' order and range
     require(all(map(np.array_equal, found, counts)), "its counts are not its history's")
     return log
 

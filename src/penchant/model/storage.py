@@ -1,68 +1,82 @@
 """The model file: safetensors, with a JSON description and a checksum. See docs/model-file.md."""
 
 import hashlib
+import io
 import json
-from collections.abc import Callable
+import math
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from safetensors import SafetensorError
+import xxhash
+from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.errors import ModelFileError, PenchantError
 from penchant.io.output import PathLike, atomic
 from penchant.kernels import threads
+from penchant.kernels.arrays import aligned
 from penchant.model import serialization
 from penchant.model.state import ModelState
+from penchant.scorers.saved import Arrays, require
 
-_CHECKSUM_BYTES = 32
 _LARGEST_HEADER = 100_000_000  # safetensors' own limit
-
-
-def save(state: ModelState, path: PathLike) -> None:
-    """Write a model file, whole or not at all."""
-    description, arrays = serialization.flatten(state)
-    arrays["checksum"] = np.zeros(_CHECKSUM_BYTES, np.uint8)
-    with atomic(path) as draft:
-        data = safetensors.numpy.save(arrays, {"penchant": json.dumps(description)})
-        size = int.from_bytes(data[:8], "little")
-        place = _checksum_place(size, json.loads(data[8 : 8 + size]))
-        with draft.open("wb") as file:
-            checksum, _ = _together(lambda: _checksum(data, place), lambda: file.write(data))
-            file.seek(place)
-            file.write(checksum)
-
-
-def load(path: PathLike) -> ModelState:
-    """Read a model file. Nothing in it is run, and nothing is trusted."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            description, data = _verified(file, path)
-        arrays = safetensors.numpy.load(data)
-        del data
-        return serialization.rebuild(description, arrays)
-    except (ModelFileError, MemoryError):
-        raise
-    except OSError as error:
-        raise ModelFileError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (PenchantError, SafetensorError, *_MALFORMED) as error:
-        raise ModelFileError(
-            f"{path} is not a valid penchant model ({error}). Restore it from a copy, or fit again."
-        ) from error
-
+_BLOCK = 1 << 19  # bytes that are hashed while they are still in the cache
+_PAGE = 4096
+_LARGE = 1 << 25  # bytes of a tensor whose pages are worth mapping on several threads
+_TYPES = {"BOOL": "?", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
+    f"{sign}{8 * size}": f"<{sign.lower()}{size}" for sign in "IU" for size in (1, 2, 4, 8)
+}
 
 # What taking apart JSON and arrays of the wrong structure can raise.
 _MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
 
 
-def _verified(file: BinaryIO, path: PathLike) -> tuple[dict[str, Any], bytes]:
-    """The description and the bytes of a file whose version and checksum are right."""
-    size = int.from_bytes(file.read(8), "little")
+def save(state: ModelState, path: PathLike) -> None:
+    """Write a model file, whole or not at all."""
+    description, arrays = serialization.flatten(state)
+    digest = xxhash.xxh3_128()
+    arrays["checksum"] = np.zeros(digest.digest_size, np.uint8)
+    with atomic(path) as draft:
+        data = memoryview(safetensors.numpy.save(arrays, {"penchant": json.dumps(description)}))
+        end = 8 + int.from_bytes(data[:8], "little")
+        start, stop = json.loads(bytes(data[8:end]))["checksum"]["data_offsets"]
+        before, after = data[: end + start], data[end + stop :]
+        digest.update(before)
+        digest.update(after)
+        with draft.open("wb") as file:
+            file.writelines([before, digest.digest(), after])
+
+
+def load(path: PathLike) -> ModelState:
+    """Read a model file. Nothing in it is run, and nothing is trusted.
+
+    Each tensor is read straight into the memory that the model then uses. The file is not mapped,
+    because a mapping would change or crash the model if the file were later overwritten in place.
+    """
     try:
-        header = json.loads(file.read(size if size <= _LARGEST_HEADER else 0))
-        description = json.loads(header["__metadata__"]["penchant"])
+        with Path(path).expanduser().open("rb") as file:
+            description, arrays = _read(file, path)
+        return serialization.rebuild(description, arrays)
+    except (ModelFileError, MemoryError):
+        raise
+    except OSError as error:
+        raise ModelFileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (PenchantError, *_MALFORMED) as error:
+        raise ModelFileError(
+            f"{path} is not a valid penchant model ({error}). Restore it from a copy, or fit again."
+        ) from error
+
+
+def _read(file: io.BufferedReader, path: PathLike) -> tuple[dict[str, Any], Arrays]:
+    """The description and the tensors of a file whose version and checksum are right."""
+    start = file.read(8)
+    size = int.from_bytes(start, "little")
+    text = file.read(size if size <= _LARGEST_HEADER else 0)
+    try:
+        header = json.loads(text)
+        description = json.loads(header.pop("__metadata__")["penchant"])
     except _MALFORMED:
         raise ModelFileError(
             f"{path} is not a penchant model, or its start is damaged. Give a file written by "
@@ -73,27 +87,37 @@ def _verified(file: BinaryIO, path: PathLike) -> tuple[dict[str, Any], bytes]:
             f"{path} has format {description['format']}, and this penchant reads up to "
             f"{serialization.FORMAT}. Upgrade penchant."
         )
-    limits.check_memory(f"Loading {path}", 2 * file.seek(0, 2), "Load it on a larger machine.")
-    file.seek(0)
-    data, place = file.read(), _checksum_place(size, header)
-    if data[place : place + _CHECKSUM_BYTES] != _checksum(data, place):
-        raise ModelFileError(
-            f"{path} is cut short or changed: its checksum is wrong. Restore it from a copy, or "
-            "fit again."
-        )
-    return description, data
+    damaged = ModelFileError(
+        f"{path} is cut short or changed: its checksum is wrong. Restore it from a copy, or "
+        "fit again."
+    )
+    tensors = sorted(header.items(), key=lambda entry: entry[1]["data_offsets"])
+    if (total := file.seek(0, io.SEEK_END) - 8 - size) != tensors[-1][1]["data_offsets"][1]:
+        raise damaged
+    limits.check_memory(f"Loading {path}", total, "Load it on a larger machine.")
+    file.seek(8 + size)
+    digest: Any = hashlib.sha256() if description["format"] == 1 else xxhash.xxh3_128()
+    digest.update(start + text)
+    arrays, place = {}, 0
+    for name, tensor in tensors:
+        dtype, shape = np.dtype(_TYPES[tensor["dtype"]]), tensor["shape"]
+        end = place + dtype.itemsize * math.prod(map(int, shape))
+        is_next = tensor["data_offsets"] == [place, end] and place <= end <= total
+        require(is_next, f"{name} is not where its shape says")
+        memory = _memory(end - place)
+        for at in range(0, len(memory), _BLOCK):
+            file.readinto(block := memory[at : at + _BLOCK].data)
+            if name != "checksum":
+                digest.update(block)
+        arrays[name], place = memory.view(dtype).reshape(shape), end
+    if arrays.pop("checksum").tobytes() != digest.digest():
+        raise damaged
+    return description, arrays
 
 
-def _together(*jobs: Callable[[], Any]) -> list[Any]:
-    return threads.each(lambda job: job(), jobs)
-
-
-def _checksum_place(header_size: int, header: dict[str, Any]) -> int:
-    return int(8 + header_size + header["checksum"]["data_offsets"][0])
-
-
-def _checksum(data: bytes, place: int) -> bytes:
-    """The SHA-256 of every byte but the checksum's own."""
-    digest = hashlib.sha256(memoryview(data)[:place])
-    digest.update(memoryview(data)[place + _CHECKSUM_BYTES :])
-    return digest.digest()
+def _memory(size: int) -> NDArray[np.uint8]:
+    """Bytes that start on a cache line. Mapping new pages takes as long as reading into them."""
+    memory: NDArray[np.uint8] = aligned(1, size // 4 + 1)[0].view(np.uint8)[:size]
+    if size > _LARGE:
+        threads.each(lambda at: memory[at : at + _LARGE : _PAGE].fill(0), range(0, size, _LARGE))
+    return memory

@@ -87,7 +87,7 @@ class ImplicitScorer(Scorer):
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
         settings = {"rank": self.model.rank, "regularization": self.model.regularization}
-        arrays = {f"{name}.ranking.factors": self.factors(side) for side, name in enumerate(SIDES)}
+        arrays = {f"{SIDES[at]}.ranking.factors": it for at, it in enumerate(self.model.factors)}
         arrays["ranking.average_user"] = self.average_user[: self.model.rank]
         return settings | asdict(self.model.confidence) | {"shrinkage": self.shrinkage}, arrays
 
@@ -95,7 +95,7 @@ class ImplicitScorer(Scorer):
     def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
         rank, ends = whole("rank", settings["rank"], 1, limits.RANK), settings["preference_range"]
         users, items = (
-            align(saved.array(f"{name}.ranking.factors", np.float32, (size, rank)))
+            saved.factors(f"{name}.ranking.factors", size, rank)
             for name, size in zip(SIDES, saved.shape, strict=True)
         )
         if ends is not None:

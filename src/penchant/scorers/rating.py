@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from penchant import limits
-from penchant.kernels.arrays import Doubles, Floats, align
+from penchant.kernels.arrays import Doubles, Floats
 from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.changes import Renumbering, Update
@@ -93,7 +93,7 @@ class RatingScorer(Scorer):
         arrays: Arrays = {}
         for side, name in enumerate(SIDES):
             rows = self.model.sides[side]
-            arrays[f"{name}.rating.factors"] = self.factors(side)
+            arrays[f"{name}.rating.factors"] = rows.factors
             arrays[f"{name}.rating.bias"], arrays[f"{name}.rating.weight"] = rows.bias, rows.weight
             arrays |= {f"{name}.prior.{key}": array for key, array in rows.prior._asdict().items()}
         keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps", "unit_weight"
@@ -125,7 +125,7 @@ def _saved_side(saved: Saved, side: int, rank: int) -> SideFactors:
     )
     require(prior.ridge[0].min() >= 1e-12, f"{name}.prior.ridge is out of range")
     return SideFactors(
-        align(saved.array(f"{name}.rating.factors", np.float32, (size, rank))),
+        saved.factors(f"{name}.rating.factors", size, rank),
         saved.array(f"{name}.rating.bias", np.float32, (size,)),
         saved.array(f"{name}.rating.weight", np.float32, (size,), 0),
         prior,
