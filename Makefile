@@ -1,14 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest --numprocesses auto --dist loadfile
 
-.PHONY: demo test check
+.PHONY: demo test test-lowest check
 
 demo: .venv/core
 	$(BIN)/penchant fit examples/ratings.csv --item-attributes examples/films.csv -o .venv/demo.penchant
 	$(BIN)/penchant recommend .venv/demo.penchant --user ann -n 5
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/python $(PYTEST)
+
+# The same tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
+		-e ".[plot,serve,tune,cluster,sklearn,datasets,test]"
+	.venv/lowest/bin/python $(PYTEST)
 
 check: .venv/dev
 	$(BIN)/ruff check .

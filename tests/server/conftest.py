@@ -73,6 +73,7 @@ protocol.TIMEOUT_SECONDS, parsing._BYTES_IN_FLIGHT = 2, 300_000
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 """
     with running(films, tmp_path_factory.mktemp("server"), prelude=prelude) as server:
+        server.client.headers["Connection"] = "close"  # or it might time out just as it is used
         yield server
 
 

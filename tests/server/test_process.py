@@ -91,6 +91,8 @@ for size in (0, 1, 7, 40, 3000):
             who = {"user": user, "history": history}
             with contextlib.suppress(ValueError, LookupError):
                 ready.recommend(schemas.RecommendBody(**who, n=size + 1, exclude=items))
+                for rule in {"repeats": True}, {"repeats": "only"}, {"diversity": 0.2}:
+                    ready.recommend(schemas.RecommendBody(**who, **rule))
                 ready.recommend(schemas.RecommendBody(users=[user or 6] * (size // 10)))
                 ready.explain(schemas.ExplainBody(**who, item=model.items[9]))
             with contextlib.suppress(penchant.PenchantError):

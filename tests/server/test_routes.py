@@ -155,7 +155,7 @@ def test_the_head_has_a_limit(client, head):
     with socket.create_connection((client.base_url.host, client.base_url.port), 60) as connection:
         with suppress(ConnectionError):
             connection.sendall(b"GET " + head % (b"x" * 1_000_000))
-        assert re.match(rb"(?s)HTTP/1.1 400.*are over 64,000 bytes", connection.recv(1000))
+        assert re.match(rb"(?s)HTTP/1.1 400.*json.*are over 64,000 bytes", connection.recv(1000))
 
 
 def test_the_page_lists_the_routes_and_loads_nothing(client):

@@ -25,8 +25,9 @@ class Handlers:
         self._model = model
         self.catalogue = len(model.items)
         self._user, self._item = _id_encoder(model.users), _id_encoder(model.items)
-        titles = model.titles
-        self._titles = None if titles is None else dict(zip(model.items, titles, strict=True))
+        self._titles = None
+        if model.titles is not None:
+            self._titles = dict(zip(model.items.tolist(), model.titles, strict=True))
         self._warm_up()
 
     def recommend(self, query: schemas.Recommend) -> schemas.Items | schemas.Lists:
@@ -147,16 +148,19 @@ class Handlers:
             (self.recommend, schemas.RecommendBody(users=[user] * 300)),
             (self.recommend, schemas.RecommendBody(users=[user, "no such user"])),
             (self.recommend, schemas.RecommendBody(boost={str(items[0]): 2})),
+            (self.recommend, schemas.RecommendBody(user=user, diversity=0.5)),
             (self.embeddings, schemas.Embeddings(user=user, use="recommend")),
         ]
         if (table := state_of(self._model).features[1]) is not None:
             for column in [it for it in table.columns if it.kind == "tags" and len(it.labels)][:1]:
                 rules: Any = {"where": {column.name: column.labels[0]}, "cap": {column.name: 1}}
                 asked.append((self.recommend, schemas.RecommendBody(**rules)))
-        for history in (None, {"no such title": value}, *histories):
+        for history in (None, {"no such title": value}, items[:2], *histories):
             who = {"user": user, "history": history}
             asked += [
                 (self.recommend, schemas.RecommendBody(**who, only=items, exclude=["none"])),
+                (self.recommend, schemas.RecommendBody(**who, repeats=True)),
+                (self.recommend, schemas.RecommendBody(**who, repeats="only")),
                 (self.predict, schemas.PredictBody(**who, item=items, level=0.9)),
                 (self.score, schemas.ScoreBody(**who, item=items)),
                 (self.explain, schemas.ExplainBody(**who, item=items[0])),

@@ -11,16 +11,14 @@ from time import monotonic
 from typing import Any
 
 import httptools
+from pydantic_core import to_json
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 HEAD_BYTES = 64_000
 TIMEOUT_SECONDS = 10.0  # of silence
 _SLOWEST_RATE = 10_000  # bytes a second, so that a trickle does not outlast the time-out
 _TOO_LONG = f"The URL and headers are over {HEAD_BYTES:,} bytes."
-_TIMED_OUT = (
-    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n"
-    b'content-length: 45\r\n\r\n{"detail": "The request arrived too slowly."}'
-)
+_CLOSING_HEAD = b"connection: close\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 
 
 class Connections:
@@ -73,10 +71,16 @@ class Protocol(HttpToolsProtocol):
         self._peers.open.discard(self)
         if self.transport.get_write_buffer_size() or self.transport.is_closing():
             self.transport.abort()
-            return
-        if self._reading and (self._head is not None or self._unanswered):
-            self.transport.write(_TIMED_OUT)
-        self.transport.close()
+        elif self._reading and (self._head is not None or self._unanswered):
+            self._refuse(b"408 Request Timeout", "The request arrived too slowly.")
+        else:
+            self.transport.close()
+
+    def _refuse(self, status: bytes, detail: str) -> None:
+        if not self.transport.is_closing():
+            body = to_json({"detail": detail})
+            self.transport.write(b"HTTP/1.1 %b\r\n%b%b" % (status, _CLOSING_HEAD % len(body), body))
+            self.transport.close()
 
     def shutdown(self) -> None:
         """Uvicorn closes the connection after its last response, unless a successor takes it."""
@@ -120,7 +124,8 @@ class Protocol(HttpToolsProtocol):
                 self.send_400_response(_TOO_LONG)
 
     def send_400_response(self, msg: str) -> None:
-        super().send_400_response(_TOO_LONG if len(getattr(self, "url", "")) > HEAD_BYTES else msg)
+        too_long = len(getattr(self, "url", "")) > HEAD_BYTES
+        self._refuse(b"400 Bad Request", _TOO_LONG if too_long else msg)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -129,6 +134,8 @@ class Protocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head = None
+        if len(self.url) > HEAD_BYTES:
+            raise httptools.HttpParserError
         if not self.parser.should_upgrade():
             super().on_headers_complete()
             self._unanswered += 1
