@@ -73,6 +73,38 @@ def test_a_long_table_is_learned_from_a_sample_that_keeps_rare_columns(monkeypat
     assert error(penchant.complete(table), truth, hidden) < 0.45
 
 
+@pytest.mark.parametrize("shape", [(200, 8), (30, 20), (200, 70)])
+def test_a_nearly_empty_rows_fills_do_not_swing_with_the_seed(shape):
+    truth, table, _ = planted(*shape)
+    table[0, 1:], table[0, 0], table[1] = NAN, 1, NAN
+    fills = np.array([penchant.complete(table, seed=seed)[:2] for seed in range(3)])
+    assert np.ptp(fills, axis=0).max() < 0.2
+    assert fills[0, 1] == pytest.approx(truth.mean(axis=0), abs=0.25)
+
+
+def test_a_value_far_off_its_scale_is_kept_and_reported_but_not_learned_from(tmp_path):
+    table = planted()[1]
+    table[:, 2] = np.round(40_000 * np.exp(table[:, 2] / 2))
+    table[7, 2] = NAN
+    expected = penchant.complete(table, level=0.9)
+    table[7, 2] = 999_999_999
+    with pytest.warns(PenchantWarning, match="999999999 in row 7 .* column 2"):
+        results = penchant.complete(table, level=0.9)
+    for found, wanted in zip(results, expected, strict=True):
+        wanted[7, 2] = table[7, 2]
+        assert np.array_equal(found, wanted)
+    pl.DataFrame(table).write_csv(tmp_path / "in.csv")
+    assert "999999999" in str(complete_file(tmp_path / "in.csv", tmp_path / "out.csv"))
+    assert penchant.complete(table, bounds={2: (0, 1e9)})[:, 2].mean() > 3e6
+
+
+def test_points_that_may_group_thousands_are_asked_about(tmp_path):
+    (source := tmp_path / "in.csv").write_text("who;age;pay\na;54;57.200\nb;37;69.200\nc;40;\n")
+    with pytest.raises(InputError, match="decimal="):
+        penchant.complete(source)
+    assert penchant.complete(source, decimal=",")["pay"][0] == 57_200
+
+
 def test_fills_keep_within_each_columns_bounds():
     _, table, hidden = planted()
     table[:, 0] = np.clip(np.round(3 + 3 * table[:, 0]), 1, 5)
@@ -146,7 +178,7 @@ def test_pandas_keeps_labels_dtypes_and_other_columns():
             "id": [7, NAN, 9, 12],
             "name": ["a", None, "c", "d"],
             "small": np.array([0.1, NAN, 0.3, 0.4], np.float32),
-            "whole": [1, 2, 3, 2**62 + 1],
+            "whole": 2**62 + np.array([1, 3, 5, 7]) * 1025,
             "nullable": pd.array([1, 2, None, 4], "Int64"),
             "loose": np.array([1.5, None, 2, 3], object),
             "flag": [True, None, False, True],
@@ -222,6 +254,9 @@ def test_outputs_are_checked_before_any_is_written(tmp_path):
         ([[1, NAN]], {"bounds": {"age": (0, 1)}}, "names 'age'"),
         ([[1, NAN]], {"bounds": (5, 1)}, "above"),
         ([[1, NAN]], {"level": 90}, "level must be"),
+        ([[1, NAN]], {"draws": 0}, "draws must be"),
+        ([[1, NAN]], {"draws": 2, "level": 0.9}, "not for both"),
+        ([[1, NAN]], {"categories": ["kind"]}, "True or False"),
         ([[1, NAN]], {"sheet": 2}, "only to a file"),
         ([[1, NAN]], {"solver": penchant.ImplicitALS()}, "predicts no values"),
     ],

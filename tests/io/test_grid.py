@@ -10,7 +10,9 @@ from penchant.io.grid import read_grid, write_grid
 
 def filled(path, name="out.csv", **options):
     grid = read_grid(path, **options)
-    write_grid(grid, np.full(grid.values.shape, 2.5), path.with_name(name))
+    fills = np.full(grid.values.shape, np.nan)
+    fills[:, : len(grid.numeric)] = 2.5
+    write_grid(grid, fills, path.with_name(name))
     return path.with_name(name)
 
 
@@ -20,6 +22,9 @@ def filled(path, name="out.csv", **options):
         ",Kim,Lee,Kim\nAlien,_,2.50,4\n'=Up,-1,_,3\n",
         "\ufeffid;Ort;a;b\r\n007;Köln;1,5;_\r\n8;;_;-3,0\r\n",
         "1\t_\t3\n_\t_\t_\n4\t5\t_\n",
+        'Id,Q1,Q2\nResponse,How good?,How fast?\n"{""a"":1}","{""a"":2}","{""a"":3}"\n'
+        "R1,_,5\nR2,4,_\nR3,1,2\n",
+        "height,mass\ncm,kg\n170,_\n_,60\n180,80\n",
         "Country,2019,2020,2021\nPeru,1,_,3\nChad,_,2,4\n",
     ],
 )

@@ -19,6 +19,8 @@ def complete(
     table: str,
     /,
     *,
+    categories: bool = False,
+    draws: Annotated[int | None, Parameter(metavar="M")] = None,
     interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
     low: File = None,
     high: File = None,
@@ -32,6 +34,8 @@ def complete(
 
     Args:
         table: A table with blanks. Its other cells come back as they were.
+        categories: Also fill the columns of repeated text or booleans.
+        draws: Write this many random imputations, to NAME-1, NAME-2 and so on.
         interval: Also write the ends of intervals at this level, to NAME-low and NAME-high.
         low: Write the low ends to this file.
         high: Write the high ends to this file.
@@ -44,8 +48,12 @@ def complete(
     output.check(table)
     if interval is not None and not (output.path or low or high):
         raise SettingError("The intervals need files of their own. Give -o, or --low and --high.")
+    if draws is not None and not output.path:
+        raise SettingError("The draws need a file each. Give -o, such as -o draw.csv.")
     fill: Callable[..., Iterable[str]] = partial(
         complete_file,
+        categories=categories,
+        draws=draws,
         low=low,
         high=high,
         level=interval,

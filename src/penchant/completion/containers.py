@@ -1,7 +1,8 @@
-"""Arrays and dataframes as a matrix of numbers, and back again in their own type."""
+"""Arrays and dataframes as a matrix of numbers and category codes, and back in their own type."""
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,19 +10,22 @@ from numpy.typing import NDArray
 
 from penchant.errors import InputError
 from penchant.io.arrays import as_numbers
+from penchant.io.categories import CategoryColumn
 from penchant.io.names import names_an_id
 from penchant.io.options import Blank, blank_marks
-from penchant.kernels.arrays import Doubles, Mask
+from penchant.kernels.arrays import Doubles
 
 
 class Extracted(NamedTuple):
-    """The numeric columns of a table."""
+    """A table's numeric columns, followed by its categories."""
 
     values: Doubles
-    """With NaN for blanks."""
+    """With NaN for blanks. A category's cell holds the index of its level."""
     names: Sequence[Any]
     rebuild: Callable[[Doubles], Any]
     """Gives the table with its blanks taken from a matrix like `values`."""
+    levels: Sequence[int] = ()
+    """How many each category has."""
 
 
 def extract(table: Any, blank: Blank) -> Extracted:
@@ -58,23 +62,31 @@ def _of_array(table: Any, blank: Blank) -> Extracted:
 
 def _of_pandas(frame: Any, blank: Blank) -> Extracted:
     """By position, since labels may repeat."""
-    columns = {}
+    numbers, categories, pandas = {}, {}, sys.modules["pandas"]
     for at, (name, column) in enumerate(frame.items()):
-        if not _is_label(name, at) and (numbers := _pandas_numbers(column, blank)) is not None:
-            columns[at] = numbers
-    names = [frame.columns[at] for at in columns]
-    values = _stacked([_without_marks(column, blank) for column in columns.values()])
+        if (found := _pandas_numbers(column, blank)) is not None:
+            if not _is_id(name, strictly=at > 0):
+                numbers[at] = _without_marks(found, blank)
+        elif column.dtype.kind in "bOU" and not _is_id(name):
+            cells = column.to_numpy(object, na_value=None).tolist()
+            declared = isinstance(column.dtype, pandas.CategoricalDtype)
+            if category := CategoryColumn.of(cells, blank, declared=declared):
+                categories[at] = category
 
     def rebuild(filled: Doubles) -> Any:
         result, dtypes = frame.copy(), list(frame.dtypes)
-        for at, fills, blanks in zip(columns, filled.T, np.isnan(values).T, strict=True):
-            if _changes(fills, blanks):
+        for at, fills in zip([*numbers, *categories], filled.T, strict=True):
+            if at in numbers and _changes(fills, numbers[at]):
                 nullable = hasattr(dtypes[at], "numpy_dtype")
                 dtype = dtypes[at] if dtypes[at].kind == "f" else "Float64" if nullable else float
-                result.isetitem(at, sys.modules["pandas"].array(fills, dtype).astype(dtype))
+                result.isetitem(at, pandas.array(fills, dtype).astype(dtype))
+            elif at in categories and _changes(fills, categories[at].codes):
+                cells = pandas.Series(categories[at].filled(fills), frame.index, dtypes[at])
+                result.isetitem(at, cells)
         return result
 
-    return Extracted(values, names, rebuild)
+    names = [frame.columns[at] for at in (*numbers, *categories)]
+    return _extracted(numbers, categories, names, rebuild)
 
 
 def _pandas_numbers(column: Any, blank: Blank) -> NDArray[Any] | None:
@@ -100,25 +112,28 @@ def _of_frame(table: Any, blank: Blank) -> Extracted:
             "a path."
         )
     frame: Any = given.collect() if isinstance(given, nw.LazyFrame) else given
-    dtypes = {
-        name: dtype if dtype.is_float() else nw.Float64
-        for at, (name, dtype) in enumerate(frame.schema.items())
-        if (dtype.is_numeric() or _is_void(frame[name])) and not _is_label(name, at)
-    }
-    columns = [frame[name].cast(dtype).to_numpy() for name, dtype in dtypes.items()]
-    values = _stacked([_without_marks(column, blank) for column in columns])
+    numbers, categories, dtypes = {}, {}, dict(frame.schema)
+    for at, (name, dtype) in enumerate(frame.schema.items()):
+        if dtype.is_numeric() or _is_void(frame[name]):
+            if not _is_id(name, strictly=at > 0):
+                dtypes[name] = dtype if dtype.is_float() else nw.Float64
+                numbers[name] = _without_marks(frame[name].cast(dtypes[name]).to_numpy(), blank)
+        elif dtype in (nw.String, nw.Boolean, nw.Categorical, nw.Enum) and not _is_id(name):
+            cells = frame[name].to_list()
+            if category := CategoryColumn.of(cells, blank, declared=dtype != nw.String):
+                categories[name] = category
 
     def rebuild(filled: Doubles) -> Any:
-        result = frame.with_columns(
-            nw.new_series(name, fills, backend=frame.implementation).cast(dtype).fill_nan(None)
-            for (name, dtype), fills, blanks in zip(
-                dtypes.items(), filled.T, np.isnan(values).T, strict=True
-            )
-            if _changes(fills, blanks)
-        )
+        columns, series = [], partial(nw.new_series, backend=frame.implementation)
+        for name, fills in zip([*numbers, *categories], filled.T, strict=True):
+            if name in numbers and _changes(fills, numbers[name]):
+                columns.append(series(name, fills).cast(dtypes[name]).fill_nan(None))
+            elif name in categories and _changes(fills, categories[name].codes):
+                columns.append(series(name, categories[name].filled(fills)).cast(dtypes[name]))
+        result = frame.with_columns(columns)
         return (result.lazy() if isinstance(given, nw.LazyFrame) else result).to_native()
 
-    return Extracted(values, list(dtypes), rebuild)
+    return _extracted(numbers, categories, [*numbers, *categories], rebuild)
 
 
 def _is_void(column: Any) -> bool:
@@ -128,18 +143,24 @@ def _is_void(column: Any) -> bool:
     return bool(column.dtype == nw.Unknown and column.null_count() == len(column))
 
 
-def _is_label(name: Any, position: int) -> bool:
-    return isinstance(name, str) and names_an_id(name, strictly=position > 0)
+def _is_id(name: Any, strictly: bool = True) -> bool:
+    return isinstance(name, str) and names_an_id(name, strictly)
 
 
-def _changes(fills: Doubles, blanks: Mask) -> bool:
-    return not np.isnan(fills[blanks]).all()
+def _changes(fills: Doubles, given: Doubles) -> bool:
+    return not np.isnan(fills[np.isnan(given)]).all()
 
 
-def _stacked(columns: list[Doubles]) -> Doubles:
-    if not columns:
-        raise InputError("No column of the table holds numbers, so there is nothing to fill.")
-    return np.column_stack(columns)
+def _extracted(
+    numbers: dict[Any, Doubles],
+    categories: dict[Any, CategoryColumn],
+    names: list[Any],
+    rebuild: Callable[[Doubles], Any],
+) -> Extracted:
+    if not names:
+        raise InputError("No column of the table holds numbers or categories to fill.")
+    values = np.column_stack([*numbers.values(), *(it.codes for it in categories.values())])
+    return Extracted(values, names, rebuild, [len(it.levels.labels) for it in categories.values()])
 
 
 def _without_marks(numbers: NDArray[Any], blank: Blank) -> Doubles:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from penchant.completion.gaussian import Gaussian
 from penchant.data.events import Events
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
@@ -35,6 +36,7 @@ class ColumnFactors:
     @classmethod
     def fit(cls, table: Doubles, solver: Solver | None, options: dict[str, Any]) -> Self:
         """Fit a table that has at least one value."""
+        table = _without_thin_rows(table)
         height, width = table.shape
         ids = Vocabulary.range(height), Vocabulary.range(width)
         ratings = Ratings(*ids, Events(_cells(table), "ratings"))
@@ -42,9 +44,13 @@ class ColumnFactors:
         part = state_of(fit(ratings, solver, **options)).rating_model()
         rows = part.newcomers(USERS, 1)
         if isinstance(solver, Bayesian):
-            # Its penalty for each value is doubt about thinly rated items. In a table it would
-            # drown the small, exact relations between columns.
-            rows = replace(rows, prior=rows.prior._replace(ridge=rows.prior.ridge * [[1], [0]]))
+            # Its prior suits a new user, who is like those with few ratings; a blank row of a table
+            # is like the average row. Its penalty for each value stands for the variance of thinly
+            # rated items, and would drown the small, exact relations between columns.
+            fitted = part.sides[USERS]
+            mean = np.column_stack([fitted.factors[:, : part.rank], fitted.bias]).mean(0, float)
+            ridge = rows.prior.ridge * [[1], [0]]
+            rows = replace(rows, prior=rows.prior._replace(mean=mean, ridge=ridge))
         return cls(part.with_side(USERS, rows))
 
     def filled(self, table: Doubles) -> Doubles:
@@ -60,6 +66,15 @@ class ColumnFactors:
         """How uncertain each blank is, as a share of how uncertain it is in an empty row."""
         empty = np.full((1, table.shape[1]), np.nan)
         return np.sqrt(self._variances(table) / self._variances(empty))
+
+    def as_gaussian(self) -> Gaussian:
+        """The distribution of a row that the factors imply, scaled to a mean variance of 1."""
+        fold, weights = self._fold(), self.part.sides[ITEMS].weight
+        design = fold.design[:, : self.part.rank + 1].astype(np.float64)
+        covariance = design / fold.penalties(np.array([len(design)])) @ design.T
+        covariance += np.diag(1 / weights)
+        mean = self.filled(np.full((1, len(design)), np.nan))[0]
+        return Gaussian.of(mean, covariance / np.diag(covariance).mean())
 
     def _variances(self, table: Doubles) -> Doubles:
         fold, size = self._fold(), self.part.rank + 1
@@ -78,6 +93,18 @@ class ColumnFactors:
         columns = self.part.sides[ITEMS]
         columns = replace(columns, factors=align(columns.factors))  # a pickle loses the alignment
         return RatingFoldIn(self.part.with_side(ITEMS, columns), USERS)
+
+
+def _without_thin_rows(table: Doubles) -> Doubles:
+    """Drop nearly empty rows, unless a column depends on them.
+
+    The sampler regresses a row's prior on which cells it has, and extrapolates wildly to such rows.
+    """
+    present = ~np.isnan(table)
+    counts = present.sum(axis=1)
+    kept = 4 * counts >= np.median(counts)
+    kept |= present[:, 2 * present[kept].sum(axis=0) < present.sum(axis=0)].any(axis=1)
+    return np.asarray(table[kept])
 
 
 def _default_solver(height: int, width: int, size: int) -> Bayesian:

@@ -1,15 +1,18 @@
 """Learning a matrix's columns, and filling the blanks of any rows that have those columns."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from penchant import limits
+from penchant.completion.encoding import Encoder
 from penchant.completion.factors import NARROW, ColumnFactors
+from penchant.completion.gaussian import MIN_SHARE, Gaussian, paired_rows
 from penchant.completion.nonlinear import NonlinearCorrection
-from penchant.completion.scaling import ColumnScaler
+from penchant.completion.scaling import THIN, ColumnScaler
 from penchant.errors import InputError, SettingError
 from penchant.fitting.fit import check_solver
 from penchant.kernels import threads as pool
@@ -19,18 +22,23 @@ from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.registry import Solver
 from penchant.solvers.training import Progress
 
-_ENOUGH_VALUES = 20_000  # of a column; more would change its factors by less than a hundredth
+RowModel: TypeAlias = Gaussian | ColumnFactors
+
+_ENOUGH_VALUES = 20_000  # of a column; more would change its model by less than a hundredth
 _BATCH_CELLS = 1 << 21
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # cells of a column: its coverage is then right to about a point
+_MAX_ENCODED = 256  # columns; past this, a full covariance costs more than factors do
+_ROWS_PER_COLUMN = 3  # with fewer, factors estimate the covariance better
 
 
 @dataclass(frozen=True)
 class FittedImputer:
-    """A model of a table's columns. It keeps none of the rows."""
+    """A model of a table's columns: its numbers, then its categories. It keeps none of the rows."""
 
     scaler: ColumnScaler
-    factors: ColumnFactors | None
+    encoder: Encoder
+    model: RowModel | None
     """None where no column varies."""
     nonlinear: NonlinearCorrection | None
 
@@ -44,18 +52,31 @@ class FittedImputer:
         return result
 
     def deviations(self, values: Doubles) -> Doubles:
-        """How uncertain each blank is, in its column's units and up to a factor."""
-        if self.factors is None:
-            return np.zeros(values.shape)
-        return self.scaler.scale * self.factors.deviations(self.scaler.standardized(values))
+        """How uncertain each blank number is, in its column's units and up to a factor."""
+        if self.model is None:
+            return np.zeros((len(values), self.encoder.numeric))
+        deviations = self.model.deviations(self.encoder.encoded(self.scaler.standardized(values)))
+        return self.scaler.scale * deviations[:, : self.encoder.numeric]
+
+    def decoded(self, table: Doubles, deviations: Doubles) -> Doubles:
+        """Encoded rows as numbers in their own units, and each category's likeliest level."""
+        numeric = self.encoder.numeric
+        values = np.empty((len(table), len(self.encoder.spans)))
+        values[:, :numeric] = self.scaler.restored(table[:, :numeric])
+        for it in self.encoder.categories:
+            values[:, it.column] = it.likeliest(table[:, it.span], deviations[:, it.span])
+        return values
 
     def _predictions(self, values: Doubles) -> Doubles:
-        if self.factors is None:
-            return self.scaler.restored(np.zeros(values.shape))
-        filled = self.factors.filled(self.scaler.standardized(values))
+        table = self.encoder.encoded(self.scaler.standardized(values))
+        if self.model is None:
+            return self.decoded(np.zeros(table.shape), np.ones(table.shape))
+        filled = self.model.filled(table)
         if self.nonlinear is not None:
-            filled += self.nonlinear.corrections(filled)
-        return self.scaler.restored(filled)
+            filled = self.nonlinear.corrected(filled, np.isnan(table))
+        needs_deviations = np.isnan(values[:, self.encoder.numeric :]).any()
+        deviations = self.model.deviations(table) if needs_deviations else np.ones(table.shape)
+        return self.decoded(filled, deviations)
 
 
 @dataclass(frozen=True)
@@ -75,42 +96,60 @@ class ImputerSettings:
         if self.threads is not None:
             whole("threads", self.threads, 1, limits.THREADS)
 
-    def fit(self, values: Doubles, bounds: Doubles) -> FittedImputer:
-        """Learn from a matrix with NaN for blanks. `bounds` is from `given_bounds`."""
+    def fit(self, values: Doubles, bounds: Doubles, levels: Sequence[int] = ()) -> FittedImputer:
+        """Learn from a matrix with NaN for blanks. `bounds` is from `given_bounds`.
+
+        Its last columns are categories, with these numbers of `levels`.
+        """
         if np.isnan(values).all():
             raise InputError("Every cell of the table is blank, so there is nothing to fill from.")
-        scaler, rng = ColumnScaler.of(values, bounds), np.random.default_rng(self.seed)
-        table = scaler.standardized(_sample(values, rng))
-        if np.isnan(table).all():
-            return FittedImputer(scaler, None, None)
-        options: dict[str, Any] = {"seed": self.seed, "progress": self.progress}
+        numeric = values.shape[1] - len(levels)
+        scaler, rng = ColumnScaler.of(values[:, :numeric], bounds), np.random.default_rng(self.seed)
         with pool.using(self.threads):
-            factors = ColumnFactors.fit(table, self.solver, options)
+            encoder, table = Encoder.fit(sample_rows(scaler.standardized(values), rng), levels)
+            if np.isnan(table).all():
+                return FittedImputer(scaler, encoder, None, None)
             # In more columns, a few hundred random features gain too little for their time.
-            curved = self.solver is None and table.shape[1] <= NARROW
-            return FittedImputer(
-                scaler, factors, NonlinearCorrection.fit(table, factors, rng) if curved else None
-            )
+            narrow = self.solver is None and numeric <= NARROW and table.shape[1] <= _MAX_ENCODED
+            counts = np.sum(~np.isnan(table[:, :numeric]), axis=0)[scaler.scale > 0]
+            tall = paired_rows(table) >= _ROWS_PER_COLUMN * table.shape[1]
+            dense = np.all(counts >= max(THIN, MIN_SHARE * len(table)))
+            model = self._model(table, bool(narrow and tall and dense), self.seed)
+            nonlinear = NonlinearCorrection.fit(table, encoder, model.filled) if narrow else None
+            return FittedImputer(scaler, encoder, model, nonlinear)
 
-    def conformal_quantiles(self, values: Doubles, bounds: Doubles, level: float) -> Doubles:
-        """For each column, the `level` quantile of held-out errors, in `deviations`."""
-        rng = np.random.default_rng([self.seed, 1])
-        values = _sample(values, rng)
-        present = ~np.isnan(values)
-        folds = np.where(present, rng.permutation(values.size).reshape(values.shape) % _FOLDS, -1)
-        ratios = np.full(values.shape, np.nan)
+    def refit(self, imputer: FittedImputer, table: Doubles, rng: np.random.Generator) -> RowModel:
+        """A model of the same kind as the imputer's, fitted to other encoded rows."""
+        return self._model(table, isinstance(imputer.model, Gaussian), int(rng.integers(2**63)))
+
+    def conformal_quantiles(
+        self, values: Doubles, bounds: Doubles, levels: Sequence[int], level: float
+    ) -> Doubles:
+        """For each numeric column, the `level` quantile of held-out errors, in `deviations`."""
+        rng, numeric = np.random.default_rng([self.seed, 1]), values.shape[1] - len(levels)
+        values = sample_rows(values, rng)
+        numbers = values[:, :numeric]
+        present = ~np.isnan(numbers)
+        order = rng.permutation(numbers.size).reshape(numbers.shape)
+        folds, ratios = np.where(present, order % _FOLDS, -1), np.full(numbers.shape, np.nan)
         needed = _FOLDS * _ENOUGH_HELD_OUT / max(1, np.median(present.sum(axis=0)))
         for fold in range(min(_FOLDS, math.ceil(needed))):
-            rest = np.where(hidden := folds == fold, np.nan, values)
-            if hidden.any() and not np.isnan(rest).all():
-                imputer = self.fit(rest, bounds)
+            rest, hidden = values.copy(), folds == fold
+            rest[:, :numeric][hidden] = np.nan
+            if hidden.any() and not np.isnan(rest[:, :numeric]).all():
+                imputer = self.fit(rest, bounds, levels)
                 deviations = imputer.deviations(rest)
-                errors = np.abs(imputer.filled(rest) - values)
+                errors = np.abs(imputer.filled(rest)[:, :numeric] - numbers)
                 np.divide(errors, deviations, out=ratios, where=hidden & (deviations > 0))
         return _quantiles(ratios, level)
 
+    def _model(self, table: Doubles, full_covariance: bool, seed: int) -> RowModel:
+        if full_covariance:
+            return Gaussian.fit(table, self.progress if callable(self.progress) else None)
+        return ColumnFactors.fit(table, self.solver, {"seed": seed, "progress": self.progress})
 
-def _sample(values: Doubles, rng: np.random.Generator) -> Doubles:
+
+def sample_rows(values: Doubles, rng: np.random.Generator) -> Doubles:
     """Rows in random order: all of them, or as many as give every column enough values."""
     order = rng.permutation(len(values))
     present = ~np.isnan(values)[order]

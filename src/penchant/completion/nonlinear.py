@@ -1,69 +1,84 @@
 """Nonlinear relations between columns, by random Fourier features (Rahimi and Recht, 2007).
 
-Each column is hidden in turn and filled by the factors. The errors are then regressed on random
-features of the filled rows, which approximates a Gaussian process without keeping any rows.
-Leave-one-out error chooses each column's penalty, so one with nothing to learn is left as it is.
+Each column is hidden in turn and filled by the linear model. The errors are then regressed on
+features of the filled rows: random ones, which approximate a Gaussian process without keeping any
+rows, and a few bends in each column. Cross-validation chooses each column's penalty, so one with
+nothing to learn is left as it is.
 """
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from penchant.completion.factors import ColumnFactors
+from penchant.completion.encoding import Encoder
 from penchant.kernels import threads
-from penchant.kernels.arrays import Doubles
+from penchant.kernels.arrays import Doubles, Floats, Mask
+from penchant.kernels.ridge import LinearModel, fit_ridge
 
-_FEATURES = 256  # half as many lose a third of the gain
-_FREQUENCY = 0.8  # radians over a typical row's length; higher bends more, and needs more rows
-_LEAST_VALUES = 50
-_MOST_VALUES = 4000
-_PENALTIES = np.geomspace(1e-2, 1e3, 12)
+_FREQUENCIES = 96
+_FREQUENCY = 0.7  # radians over a typical row's length; higher bends more, and needs more rows
+_KNOTS = np.array([-0.7, 0, 0.7], np.float32)
+# A feature's size is the prior standard deviation of its effect, beside the others'.
+_RANDOM_SIZE, _BEND_SIZE, _SLOPE_SIZE, _LINK_SIZE = 0.4, 0.25, 0.5, 0.6
+_TYPICAL_SQUARE = 1.2  # lower suits heavy tails, and higher normal ones
+_MIN_VALUES, _MAX_VALUES = 50, 4000
 
 
 @dataclass(frozen=True)
 class NonlinearCorrection:
-    """Corrections to the fills of a standardized table."""
+    """Corrections to the fills of an encoded table."""
 
-    frequencies: Doubles
-    """(columns, features)."""
-    weights: Doubles
-    """(2 * features, columns)."""
+    frequencies: Floats
+    numeric: int
+    """How many of the columns, which come first, hold numbers."""
+    typical_share: float
+    """The share of a row's cells that had values while fitting."""
+    regressions: list[tuple[slice, LinearModel]]
 
     @classmethod
-    def fit(cls, table: Doubles, factors: ColumnFactors, rng: np.random.Generator) -> Self:
-        """Learn from a table whose rows are in random order."""
-        width = table.shape[1]
-        frequencies = rng.normal(0, _FREQUENCY * width**-0.5, (width, _FEATURES // 2))
-        correction = cls(frequencies, np.zeros((_FEATURES, width)))
-        present = ~np.isnan(table)
+    def fit(cls, table: Doubles, encoder: Encoder, fill: Callable[[Doubles], Doubles]) -> Self:
+        """Learn the errors of `fill`, from a table whose rows are in random order."""
+        width, present = table.shape[1], ~np.isnan(table)
+        # Always the same features, so that no fill depends on the seed through them.
+        frequencies = np.random.default_rng(0).standard_normal((width, _FREQUENCIES), np.float32)
+        frequencies *= _FREQUENCY * width**-0.5
+        correction = cls(frequencies, encoder.numeric, present.mean() * (width - 1) / width, [])
 
-        def learn(column: int) -> None:
-            rows = table[np.flatnonzero(present[:, column])[:_MOST_VALUES]]
-            values, rows[:, column] = rows[:, column].copy(), np.nan
-            filled = factors.filled(rows)
-            correction.weights[:, column] = _ridge(
-                correction._features(filled), values - filled[:, column]
-            )
+        def regress(span: slice) -> tuple[slice, LinearModel]:
+            rows = table[np.flatnonzero(present[:, span.start])[:_MAX_VALUES]]
+            truth, rows[:, span] = rows[:, span].copy(), np.nan
+            filled = fill(rows).astype(np.float32)
+            # Rows far from the centre have far larger errors, which would decide the penalty.
+            weights = 1 / np.maximum(np.mean(filled**2, axis=1), _TYPICAL_SQUARE)
+            weights /= weights.mean()
+            errors = (truth - filled[:, span]).astype(np.float32)
+            return span, fit_ridge(correction._features(filled, span), errors, weights)
 
-        threads.each(learn, np.flatnonzero(present.sum(axis=0) >= _LEAST_VALUES).tolist())
+        spans = [span for span in encoder.spans if present[:, span][:, :1].sum() >= _MIN_VALUES]
+        correction.regressions.extend(threads.each(regress, spans))
         return correction
 
-    def corrections(self, filled: Doubles) -> Doubles:
-        """What to add to each fill."""
-        return self._features(filled) @ self.weights
+    def corrected(self, filled: Doubles, blanks: Mask) -> Doubles:
+        """The table with its fills corrected; less so in rows emptier than those learned from."""
+        result, single = filled.copy(), filled.astype(np.float32)
+        trust = np.minimum(2 * np.mean(~blanks, axis=1) / max(self.typical_share, 1e-9), 1)
 
-    def _features(self, filled: Doubles) -> Doubles:
-        phases = filled @ self.frequencies
-        return np.asarray(np.hstack([np.cos(phases), np.sin(phases)]) / math.sqrt(phases.shape[1]))
+        def correct(regression: tuple[slice, LinearModel]) -> None:
+            span, model = regression
+            rows = np.flatnonzero(blanks[:, span.start])
+            features = self._features(single[rows], span)
+            result[rows, span] += trust[rows, None] * model.predict(features)
 
+        threads.each(correct, self.regressions)
+        return result
 
-def _ridge(features: Doubles, targets: Doubles) -> Doubles:
-    """Ridge regression at the penalty with the least leave-one-out error."""
-    eigenvalues, eigenvectors = np.linalg.eigh(features.T @ features)
-    rotated = features @ eigenvectors
-    shrinkage = 1 / (np.maximum(eigenvalues, 0)[:, None] + _PENALTIES)
-    weights = (targets @ rotated)[:, None] * shrinkage
-    residuals = (targets[:, None] - rotated @ weights) / (1 - rotated**2 @ shrinkage)
-    return np.asarray(eigenvectors @ weights[:, np.sum(residuals**2, axis=0).argmin()])
+    def _features(self, filled: Floats, span: slice) -> Floats:
+        phases, numbers = filled @ self.frequencies, filled[:, : self.numeric]
+        return np.hstack([
+            *(_RANDOM_SIZE * wave(phases) for wave in (np.cos, np.sin)),
+            *(_BEND_SIZE * np.tanh(2 * (numbers - knot)) for knot in (-1, 0, 1)),
+            *(_SLOPE_SIZE * np.maximum(sign * numbers, 0) for sign in (-1, 1)),
+            *(_LINK_SIZE * np.abs(filled[:, span] - knot) for knot in _KNOTS),
+        ])  # fmt: skip

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from penchant.data.scale import Scale, outliers
 from penchant.errors import SettingError
 from penchant.fitting.arguments import checked_bounds
 from penchant.kernels.arrays import Doubles, Mask, Offsets
 
-_THIN = 20  # with fewer values than this, a column says little of its own scale
+THIN = 20  # with fewer values than this, a column says little of its own scale
 _BEYOND_CHANCE = 10  # this many values seldom share a sign, or a value, by chance
 _ALIKE = 4  # columns on one scale differ in centre and in spread by less than this many spreads
 _MOSTLY = 0.9
@@ -19,7 +20,7 @@ _FARTHEST = 1e6  # standard deviations; a new row beyond it would overflow 32-bi
 
 @dataclass(frozen=True)
 class ColumnScaler:
-    """How the columns are standardized."""
+    """How the numeric columns, which come first in a table, are standardized."""
 
     centre: Doubles
     """NaN for an empty column whose units cannot be known."""
@@ -27,6 +28,8 @@ class ColumnScaler:
     """Zero for a column with one value throughout."""
     low: Doubles
     high: Doubles
+    fences: Doubles
+    """(2, columns): a value outside these is far off its column's scale."""
 
     @classmethod
     def of(cls, values: Doubles, bounds: Doubles) -> Self:
@@ -34,9 +37,13 @@ class ColumnScaler:
 
         Thin columns borrow from the rest of the table if all are on one scale, as ratings are.
         """
-        own = _Summary.of(values)
+        fences = np.reshape([_fences(column) for column in values.T], (-1, 2)).T
+        given = np.where(np.isfinite(bounds), bounds, np.nan)
+        fences = np.array([np.fmin(fences[0], given[0]), np.fmax(fences[1], given[1])])
+        values = np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
+        own = _Summary.of(np.ascontiguousarray(values))  # sums round alike in any layout
         centre, scale, low, high = own.centre, own.spread, own.low, own.high
-        thin = own.count < _THIN
+        thin = own.count < THIN
         if thin.any() and (shared := _on_one_scale(own)).any():
             pool = _Summary.of(values[:, shared].reshape(-1, 1))
             centre, scale = np.where(shared, pool.centre, centre), scale.copy()
@@ -44,13 +51,23 @@ class ColumnScaler:
             low[shared] = np.maximum(np.where(thin, -np.inf, low)[shared], pool.low)
             high[shared] = np.minimum(np.where(thin, np.inf, high)[shared], pool.high)
         low, high = np.where(np.isnan(bounds), [low, high], bounds)
-        return cls(centre, scale, low, high)
+        return cls(centre, scale, low, high, fences)
+
+    def outliers(self, values: Doubles) -> Mask:
+        """Which cells of a table's numeric columns are far off their column's scale."""
+        numbers = values[:, : len(self.scale)]
+        return np.asarray((numbers < self.fences[0]) | (numbers > self.fences[1]))
 
     def standardized(self, values: Doubles) -> Doubles:
-        """In standard deviations. Columns that do not vary teach nothing, and become blank."""
+        """The table with its numbers in standard deviations.
+
+        Outliers, and columns that do not vary, say nothing about other cells and become blank.
+        """
+        numbers, categories = np.hsplit(values, [len(self.scale)])
         with np.errstate(over="ignore"):
-            scaled = (values - self.centre) / np.where(self.scale > 0, self.scale, np.nan)
-        return np.asarray(scaled.clip(-_FARTHEST, _FARTHEST))
+            scaled = (numbers - self.centre) / np.where(self.scale > 0, self.scale, np.nan)
+        scaled[self.outliers(values)] = np.nan
+        return np.hstack([scaled.clip(-_FARTHEST, _FARTHEST), categories])
 
     def restored(self, standardized: Doubles) -> Doubles:
         """In the columns' own units, and within their bounds."""
@@ -102,9 +119,25 @@ class _Summary(NamedTuple):
         return cls(count, lowest + mean * width, variance**0.5 * width, low, high)
 
 
+def _fences(column: Doubles) -> tuple[float, float]:
+    """The range beyond which a value, of this column or a new one, is an outlier."""
+    known = column[~np.isnan(column)]
+    if not len(known):
+        return -np.inf, np.inf
+    with np.errstate(over="ignore"):
+        scale = Scale.of(known[~outliers(known)])
+    below, above = known[known < scale.low], known[known > scale.high]
+    return (
+        np.nextafter(below, np.inf).max(initial=scale.floor),
+        np.nextafter(above, -np.inf).min(initial=scale.ceiling),
+    )
+
+
 def _on_one_scale(columns: _Summary) -> Mask:
     """The columns that are like the typical one, empty ones too, if nearly all are."""
     filled, varied = columns.count > 0, columns.spread > 0
+    if not filled.any():
+        return filled
     if not varied.any():
         return np.full(len(filled), np.ptp(columns.centre[filled]) == 0)
     centre, spread = np.median(columns.centre[filled]), np.median(columns.spread[varied])

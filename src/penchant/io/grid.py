@@ -9,10 +9,11 @@ import polars as pl
 
 from penchant.data.ratings import Report, counted
 from penchant.errors import InputError
+from penchant.io.categories import CategoryColumn
 from penchant.io.delimited import is_blank
 from penchant.io.dialect import Hints
 from penchant.io.names import names_an_id
-from penchant.io.numbers import Numbers
+from penchant.io.numbers import BLANK_WORDS, Numbers
 from penchant.io.options import Blank, FileOptions
 from penchant.io.output import PathLike
 from penchant.io.sources import open_table
@@ -21,10 +22,13 @@ from penchant.io.wide import ends_in_totals, read_matrix
 from penchant.io.writing import file_format, write_table
 from penchant.kernels.arrays import Doubles
 
+_MAX_SUBHEADERS = 4
+_ALSO_LABELS = frozenset(["na", "none"])  # North America, or no pool: blank only beside numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A table as it was written, and the values of its numeric columns."""
+    """A table as it was written, and the values of its numeric and category columns."""
 
     header: list[str] | None
     """Repeated and empty names are kept."""
@@ -32,8 +36,11 @@ class Grid:
     """With columns named "0", "1", ...; all text if from a text file or a sheet."""
     numeric: list[int]
     """The columns to fill: those of numbers, but for labels."""
+    categories: dict[int, CategoryColumn]
     values: Doubles
-    """A column for each of `numeric`, with NaN for blanks."""
+    """A column for each of `numeric` and then of `categories`, with NaN for blanks."""
+    subheaders: pl.DataFrame
+    """Rows of words under the header, such as units or a survey's questions."""
     dialect: Dialect
     report: Report
 
@@ -52,8 +59,8 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
         numeric = [at for at in range(len(table.names)) if _is_measure(table, rows, at, numbers)]
-        if not numeric:
-            raise table.error("no column holds numbers, so there is nothing to fill.")
+        subheaders = rows[: _count_subheaders(table, rows, numeric, numbers)]
+        rows = rows[len(subheaders) :]
         if table.unit == "line":
             rows = _without_hollow_rows(rows, labelled=len(numeric) < len(table.names))
         if ends_in_totals(rows, 0):
@@ -63,12 +70,22 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
             )
         values = read_matrix(table, rows, numeric, numbers)
         table = table.with_decimal(numbers.decimal)
+        categories = _categories(table, rows, numeric, blank)
+        if not numeric and not categories:
+            raise table.error("no column holds numbers or categories to fill.")
     size = f"{counted(len(rows), 'row')} and {counted(len(numeric), 'numeric column')}"
     lines = [f"{size}, with {counted(int(np.isnan(values).sum()), 'blank')}", *table.notes]
-    if others := sorted(set(range(len(table.names))) - set(numeric)):
-        shown = ", ".join(map(table.label, others[:8])) + ", ..." * (len(others) > 8)
-        lines.append(f"Left as labels or text: {shown}.")
-    return Grid(table.header, rows.drop(LINE_NUMBER), numeric, values, table.dialect, Report(lines))
+    if len(subheaders):
+        lines.append(f"Took {counted(len(subheaders), 'more row')} of words as part of the header.")
+    others = sorted(set(range(len(table.names))) - {*numeric, *categories})
+    for role, columns in ("Categories", list(categories)), ("Left as labels or text", others):
+        if columns:
+            shown = ", ".join(map(table.label, columns[:8])) + ", ..." * (len(columns) > 8)
+            lines.append(f"{role}: {shown}.")
+    values = np.column_stack([values, *(category.codes for category in categories.values())])
+    cells, subheaders = rows.drop(LINE_NUMBER), subheaders.drop(LINE_NUMBER)
+    parts = numeric, categories, values, subheaders
+    return Grid(table.header, cells, *parts, table.dialect, Report(lines))
 
 
 def write_grid(
@@ -78,11 +95,13 @@ def write_grid(
 
     A blank that is NaN there too stays as it was. Gives the number of cells given an apostrophe.
     """
-    as_text = file_format(target) in ("csv", "tsv")
+    format = file_format(target)
+    as_text = format in ("csv", "tsv")
     cells = grid.cells.with_columns(_filled_columns(grid, filled, as_text))
     header = grid.header or False
+    top = [grid.subheaders] if len(grid.subheaders) and (as_text or format == "xlsx") else []
     return write_table(
-        [cells], target, escape=escape, header=header, dialect=grid.dialect, verbatim=True
+        [*top, cells], target, escape=escape, header=header, dialect=grid.dialect, verbatim=True
     )
 
 
@@ -101,6 +120,13 @@ def _filled_columns(grid: Grid, filled: Doubles, as_text: bool) -> Iterator[pl.S
             yield fills.zip_with(pl.Series(blanks), cells)
         elif cells.dtype == pl.String or blanks.any():
             yield values.cast(pl.Float32) if cells.dtype == pl.Float32 else values
+    yield from filled_categories(grid, filled)
+
+
+def filled_categories(grid: Grid, filled: Doubles) -> Iterator[pl.Series]:
+    """The category columns, with their blanks taken from `filled`."""
+    for place, (at, category) in enumerate(grid.categories.items(), len(grid.numeric)):
+        yield pl.Series(str(at), category.filled(filled[:, place]), grid.cells[str(at)].dtype)
 
 
 def _rounded(fills: Doubles, known: Doubles) -> Doubles:
@@ -120,6 +146,38 @@ def _is_measure(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers)
     if table.header is None:
         return True
     return not names_an_id(name, strictly=column > 0)
+
+
+def _categories(
+    table: Table, rows: pl.DataFrame, numeric: list[int], blank: Blank
+) -> dict[int, CategoryColumn]:
+    others = sorted(set(range(len(table.names))) - set(numeric))
+    text = [cells for at in numeric if others and (cells := rows[str(at)]).dtype == pl.String]
+    words = [cells.filter(cells.cast(pl.Float64, strict=False).is_null()) for cells in text]
+    used = {word.strip().lower() for cells in words for word in cells.drop_nulls().unique()}
+    found = {}
+    for at in others:
+        cells = rows[str(at)]
+        declared = cells.dtype.base_type() in (pl.Boolean, pl.Categorical, pl.Enum)
+        if (declared or cells.dtype == pl.String) and not names_an_id(table.names[at], True):
+            blanks = BLANK_WORDS - (_ALSO_LABELS - used)
+            found[at] = CategoryColumn.of(cells.to_list(), blank, blanks, declared)
+    return {at: category for at, category in found.items() if category}
+
+
+def _count_subheaders(
+    table: Table, rows: pl.DataFrame, numeric: list[int], numbers: Numbers
+) -> int:
+    """How many of the first rows have words in most numeric columns, and a number in none."""
+    if table.header is None or any(rows[str(at)].dtype != pl.String for at in numeric):
+        return 0
+    for row in range(min(_MAX_SUBHEADERS + 1, len(rows)) if numeric else 0):
+        found, words = numbers.count(
+            pl.Series([rows[row, str(at)] for at in numeric], dtype=pl.String)
+        )
+        if found or words < max(2, len(numeric) / 2):
+            return row
+    return 0
 
 
 def _starts_with_names(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bool:
