@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from penchant.evaluation.tuning import tune
     from penchant.evaluation.workflows import compare, cross_validate, evaluate
     from penchant.fitting.fit import fit
+    from penchant.io.output import lock
     from penchant.io.reading import read
     from penchant.model.model import Model, load
     from penchant.notebook import MF
@@ -40,6 +41,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "lock",
     "read",
     "split",
     "tune",
@@ -61,6 +63,7 @@ _HOMES = {
     "evaluate": "evaluation.workflows",
     "fit": "fitting.fit",
     "load": "model.model",
+    "lock": "io.output",
     "read": "io.reading",
     "split": "evaluation.splits",
     "tune": "evaluation.tuning",

@@ -17,7 +17,7 @@ def test_fit_equals_the_library_and_says_what_it_did(cli):
     expected = penchant.fit("ratings.csv", penchant.SGD(rank=8, biases=False), seed=3)
     assert np.array_equal(penchant.load("new.penchant").user_factors, expected.user_factors)
     assert (done.status, done.out) == (0, "")
-    assert penchant.read("ratings.csv").summary() in done.err
+    assert penchant.read("ratings.csv").report[0] in done.err
     assert "--solver sgd --rank 8 --epochs 20 --learning-rate" in done.err
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -11,11 +12,23 @@ import pytest
 from penchant.errors import OutputError
 from penchant.io.output import atomic, check_output
 from penchant.io.reading import read
+from penchant.io.table import Dialect
 from penchant.io.writing import write_table
 
 IDS = ["=1+1", "+x", "-5", "-x", "@a", "'=b", "'-5", "'c", "007", 'a,"b"\nc', "\x1b[31m"]
 FRAME = pl.DataFrame({"user": 2**63 - 1, "item": sorted(IDS), "rating": 1.5})
-EXTENSIONS = ["csv", "tsv", "csv.gz", "json", "jsonl", "parquet", "xlsx"]
+EXTENSIONS = [
+    "csv",
+    "tsv",
+    "csv.gz",
+    "tsv.zst",
+    "csv.bz2",
+    "feather",
+    "json",
+    "jsonl",
+    "parquet",
+    "xlsx",
+]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 
 
@@ -118,3 +131,26 @@ def test_a_read_only_folder_is_refused(tmp_path):
         pytest.skip("this user may write anywhere")
     with pytest.raises(OutputError, match="Cannot write"):
         check_output(folder / "out.csv")
+
+
+def test_a_gzip_file_records_no_name(tmp_path):
+    for name in "a.csv.gz", "b.csv.gz":
+        write_table(FRAME, tmp_path / name)
+    assert (tmp_path / "a.csv.gz").read_bytes() == (tmp_path / "b.csv.gz").read_bytes()
+
+
+def test_a_stream_that_translates_line_ends_gets_no_second_cr():
+    windows = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\r\n")
+    write_table(pl.DataFrame({"a": [1]}), windows, dialect=Dialect(line_end="\r\n"))
+    windows.flush()
+    assert windows.buffer.getvalue() == b"a\r\n1\r\n"
+
+
+def test_a_file_that_is_a_mount_point_is_refused_before_any_work(saved):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    script = "import sys; from penchant.io.output import check_output; check_output(sys.argv[1])"
+    shell = 'mount --bind "$1" "$2" && exec "$3" -c "$4" "$2"'
+    files = saved("old", "on the host"), saved("", "out.csv")
+    command = ["unshare", "-rm", "sh", "-c", shell, "sh", *files, sys.executable, script]
+    assert "is a mount point" in subprocess.run(command, capture_output=True, text=True).stderr

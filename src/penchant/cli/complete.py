@@ -45,7 +45,7 @@ def complete(
 
     from penchant.completion.tables import complete_file
 
-    output.check(table)
+    output = output.checked(table)
     if interval is not None and not (output.path or low or high):
         raise SettingError("The intervals need files of their own. Give -o, or --low and --high.")
     if draws is not None and not output.path:

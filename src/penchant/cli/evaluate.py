@@ -15,6 +15,7 @@ from penchant.cli.recommend import Repeats, repeats_of
 from penchant.cli.results import Output
 from penchant.cli.terminal import note, show_table
 from penchant.errors import ModelFileError, SettingError
+from penchant.io.uris import redacted
 
 if TYPE_CHECKING:
     from penchant.evaluation.results import Evaluation
@@ -79,7 +80,7 @@ def evaluate(
     if train is not None and test_file is None:
         raise SettingError("--train goes with lists: penchant evaluate LISTS TEST --train TRAIN")
     files = Files(reading, test_file or source, train, train and source, *fitting.paths)
-    output.check(source, *files.paths)
+    output = output.checked(source, *files.paths)
     if plot is not None:
         from penchant import plots
 
@@ -105,7 +106,7 @@ def evaluate(
             raise
         result = penchant.evaluate(model, files.ratings_for(model, test_file), **rules)
     if plot is not None:
-        plots.save(result, plot, title=source)
+        plots.save(result, plot, title=redacted(source))
     if per_user:
         output.write(result.per_user())
     elif output.is_table:

@@ -32,7 +32,7 @@ def export(
 
     from penchant.io.writing import file_format
 
-    output.check(model)
+    output = output.checked(model)
     frame = penchant.load(model).embeddings(side, use)
     if not (output.json or (output.path and file_format(output.path) in _NESTING_FORMATS)):
         vectors = frame["vector"].to_numpy()

@@ -1,8 +1,6 @@
 """The commands that write a model: fit and update."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -11,12 +9,14 @@ import penchant
 from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
 from penchant.cli.input_files import Cluster, File, Files, Ids, RatingsReading
 from penchant.cli.terminal import note
+from penchant.drafts import WAIT
 from penchant.errors import SettingError
 
 if TYPE_CHECKING:
     from penchant import Model
 
 ModelOutput = Parameter(name=("--output", "-o"), metavar="MODEL")
+Wait = Annotated[float, Parameter(metavar="SECONDS", show_default=True)]
 
 
 def fit(
@@ -29,6 +29,7 @@ def fit(
     start: Annotated[str | None, Parameter(metavar="MODEL")] = None,
     cluster: Cluster = None,
     no_histories: bool = False,
+    wait: Wait = WAIT,
     settings: Settings = Settings(),
     fitting: Fitting = Fitting(),
     reading: RatingsReading = RatingsReading(),
@@ -43,6 +44,7 @@ def fit(
         start: An earlier model to start from.
         cluster: A Dask scheduler, whose workers read RATINGS: a Parquet folder or glob.
         no_histories: Leave the ratings out of the model. Lists then need --history.
+        wait: The most seconds to wait for another writer of the model.
     """
     from penchant.fitting.fit import kind_for
 
@@ -59,7 +61,7 @@ def fit(
     note(*(f"  {as_options(used)}" for used in model.settings))
     if errors := [epoch.validation_rmse for epoch in model.curve if epoch.validation_rmse]:
         note(f"The lowest validation RMSE was {min(errors):.4g}.")
-    save(model, output)
+    save(model, output, wait)
 
 
 def update(
@@ -74,6 +76,7 @@ def update(
     remove_item: Ids = (),
     remove_users: File = None,
     remove_items: File = None,
+    wait: Wait = WAIT,
     reading: RatingsReading = RatingsReading(),
 ) -> None:
     """Add rows to a model, or remove users and items, with no refit.
@@ -88,11 +91,12 @@ def update(
         remove_item: An item to forget. May be repeated.
         remove_users: A file of users to forget.
         remove_items: A file of items to forget.
+        wait: The most seconds to wait for another writer of the model.
     """
     files = Files(reading, ratings, item_attributes, user_attributes, remove_users, remove_items)
     output = output or model
     check_model_output(output, *files.paths)
-    with _locked(output):
+    with penchant.lock(output, wait):
         old = penchant.load(model)
         new = old.update(
             ratings and files.ratings_for(old, ratings),
@@ -114,9 +118,9 @@ def check_model_output(path: str, *inputs: str | None) -> None:
     check_output(path, inputs)
 
 
-def save(model: "Model", path: str) -> None:
+def save(model: "Model", path: str, wait: float = WAIT) -> None:
     """Write a model, and say so."""
-    model.save(path)
+    model.save(path, wait=wait)
     note(f"Wrote {path}: {_summary(model)}.")
 
 
@@ -125,24 +129,3 @@ def _summary(model: "Model") -> str:
 
     users, items = counted(len(model.users), "user"), counted(len(model.items), "item")
     return f"{counted(model.observations, model.kind[:-1])}, {users} and {items}"
-
-
-@contextmanager
-def _locked(path: str) -> Iterator[None]:
-    """Serialize the updates of one file, so that none overwrites another's result."""
-    from filelock import FileLock, Timeout
-
-    from penchant.io.output import resolved
-
-    target = resolved(path)
-    if not target.is_file():
-        yield
-        return
-    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
-    try:
-        held = lock.acquire(blocking=False)
-    except Timeout:
-        note(f"Waiting for another update of {path}.")
-        held = lock.acquire()
-    with held:
-        yield

@@ -14,7 +14,7 @@ def info(model: str, /, *, output: Output = Output()) -> None:
     Args:
         model: A model file.
     """
-    output.check(model)
+    output = output.checked(model)
     fitted = penchant.load(model)
     low, high = (end if math.isfinite(end) else None for end in fitted.bounds)
     last = fitted.curve[-1] if fitted.curve else None

@@ -43,6 +43,8 @@ class Format:
     """Whether the first row names the columns."""
     sheet: str | None = None
     """A workbook's sheet, by name or by number from 1."""
+    query: Annotated[str | None, Parameter(metavar="SQL", allow_leading_hyphen=True)] = None
+    """The SELECT to run, if the file is a SQLite or DuckDB database or a PostgreSQL URI."""
     blank: Annotated[tuple[str, ...], Parameter(metavar="VALUE")] = ()
     """A number or word that stands for no value. May be repeated."""
 
@@ -185,6 +187,12 @@ class Files:
 
     def _given(self, path: str, like_main: bool = False) -> dict[str, Any]:
         shared = self._options.keywords() if like_main or path == self.paths[0] else {}
+        if "query" in shared and path != self.paths[0]:
+            from penchant.io.databases import is_database
+
+            shared = {
+                name: it for name, it in shared.items() if name != "query" or is_database(path)
+            }
         own = [f"--{option.lstrip('-')}" for to, option in self._options.for_file if to == path]
         return shared | (_parsed(own).keywords() if own else {})
 

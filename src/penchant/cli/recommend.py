@@ -117,7 +117,7 @@ def _pairs(
             "of items. The columns of a file are named by --user-column and --item-column."
         )
     files = Files(reading, pairs, history)
-    output.check(model, *files.paths)
+    output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     if pairs and not one_person:
         read = files.pairs(pairs)
@@ -179,7 +179,7 @@ def recommend(
         raise SettingError("A cluster writes Parquet parts. Give --cluster, --all and -o FOLDER.")
     files = Files(reading, data, history, users, filters.only, filters.exclude)
     if not cluster:
-        output.check(model, *files.paths)
+        output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     rules = filters.keywords(files)
     rules |= {"boost": read_numbers("boost", boost), "cap": read_numbers("cap", cap)}
@@ -224,7 +224,7 @@ def similar(
     if item is None and filters != Filters():
         raise SettingError("Filters choose among items. Leave them out, or give --item.")
     files = Files(reading, filters.only, filters.exclude)
-    output.check(model, *files.paths)
+    output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     if item is None:
         output.write(frames.ranked(fitted, fitted.similar_users(user, n), "user"))
@@ -258,7 +258,7 @@ def explain(
     if user is None and history is None:
         raise SettingError("Say whose list to explain, with --user or --history.")
     files = Files(reading, history)
-    output.check(model, *files.paths)
+    output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     reasons = fitted.explain(user, item, n, history=files.history(history, fitted))
     output.write(frames.ranked(fitted, reasons).rename({"score": "share"}))

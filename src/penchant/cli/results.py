@@ -3,13 +3,14 @@
 import io
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from penchant.cli.terminal import note, plain, show_table
 from penchant.errors import SettingError
+from penchant.permissions import PUBLIC, Access
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,6 +29,7 @@ class Output:
     """Write JSON, in place of a table on a terminal and CSV in a pipe."""
     no_escape: bool = False
     """Put no apostrophe before CSV text that a spreadsheet would run as a formula."""
+    access: Annotated[Access, Parameter(parse=False)] = PUBLIC
 
     @property
     def path(self) -> str | None:
@@ -39,15 +41,21 @@ class Output:
         """Whether to draw a table: the output is a terminal, and no format was asked for."""
         return self.path is None and not self.json and sys.stdout.isatty()
 
-    def check(self, *inputs: str | None) -> None:
-        """Refuse, before any work is done, a file that cannot be written or is an input."""
+    def checked(self, *inputs: str | None) -> "Output":
+        """Refuse, before any work is done, a file that cannot be written or is an input.
+
+        Gives an output whose file is no more readable than the inputs.
+        """
         from penchant.io.output import check_output
+        from penchant.io.paths import access_of
         from penchant.io.writing import file_format
 
-        if self.path is not None:
-            check_output(self.path, inputs)
-            if self.json and file_format(self.path) not in ("json", "jsonl"):
-                raise SettingError(f"--json does not go with {self.path}. Name the file .json.")
+        if self.path is None:
+            return self
+        check_output(self.path, inputs)
+        if self.json and file_format(self.path) not in ("json", "jsonl"):
+            raise SettingError(f"--json does not go with {self.path}. Name the file .json.")
+        return replace(self, access=access_of(*inputs))
 
     def write(self, frames: "pl.DataFrame | Iterable[pl.DataFrame]") -> None:
         """Write one frame, or many of one schema."""
@@ -62,7 +70,9 @@ class Output:
             return
         target: Any = self.path or (_EscapedStdout() if sys.stdout.isatty() else sys.stdout)
         format: Format | None = "json" if self.json and self.path is None else None
-        if cells := write_table(frames, target, format=format, escape=not self.no_escape):
+        if cells := write_table(
+            frames, target, format=format, escape=not self.no_escape, access=self.access
+        ):
             note(
                 f"Put an apostrophe before {counted(cells, 'cell')} that a spreadsheet would run "
                 "as a formula; --no-escape leaves it out."

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from penchant.io.uris import redacted
+
 # Control characters, and those that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -15,9 +17,9 @@ def plain(text: str) -> str:
 
 
 def note(*lines: str) -> None:
-    """Write lines to standard error."""
+    """Write lines to standard error, without any password that an argument held."""
     for line in lines:
-        print(plain(line), file=sys.stderr)
+        print(plain(redacted(line)), file=sys.stderr)
 
 
 def show_table(

@@ -19,7 +19,8 @@ from penchant.cluster.workers import Workers, connected, hold
 from penchant.data.events import Events
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, SettingError
-from penchant.io.output import PathLike, atomic, output_errors, resolved
+from penchant.io.output import PathLike, output_errors, resolved
+from penchant.io.paths import access_of
 from penchant.kernels.arrays import Mask
 from penchant.limits import whole
 from penchant.model.attributes import state_of
@@ -79,8 +80,13 @@ def recommend_all(
         state.histories("Give the ratings that it was fitted on, with data= (--data).")
     target = resolved(folder)
     _check_replaceable(folder)
-    replacing = drafts.replacing(target, folder=True)
-    with output_errors(folder), replacing as draft, connected(client) as workers:
+    replacing = drafts.replacing(target, access_of(model, data), folder=True)
+    with (
+        output_errors(folder),
+        drafts.locked(target),
+        replacing as draft,
+        connected(client) as workers,
+    ):
         # Fresh vocabularies leave their lookup tables behind.
         users, items = (Vocabulary(side.ids) for side in state.vocabularies)
         shared = workers.share(
@@ -140,7 +146,7 @@ def _write(
     names = []
     for number, frame in enumerate(list_frames(state, batches, users, None)):
         names.append(f"{stem.name}-{number:06}.parquet")
-        with atomic(stem.with_name(names[-1])) as file:
+        with output_errors(stem.parent), drafts.replacing(stem.with_name(names[-1])) as file:
             frame.write_parquet(file)
     return names
 

@@ -19,15 +19,19 @@ from penchant.data.events import Kind
 from penchant.data.report import ColumnsUsed
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io import frames, long, times, wide
+from penchant.io import columnar, frames, long, times, wide
 from penchant.io.columns import ColumnOptions
+from penchant.io.dialect import Hints
 from penchant.io.id_column import IdColumn
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Column, check_options
-from penchant.io.sources import parquet_parts
+from penchant.io.parts import with_useful_keys
+from penchant.io.paths import Part, access_of, find_parts, is_parquet, local_path
 from penchant.io.table import LINE_NUMBER, Table, quoted
+from penchant.io.uris import redacted
 from penchant.kernels.arrays import Indices
 from penchant.limits import check_choice
+from penchant.permissions import Access
 
 _HEAD = 10_000  # rows on which the columns are chosen
 _PART = 8_000_000  # the most rows that one task reads from a file
@@ -57,6 +61,10 @@ class Source:
                 "A cluster reads a Parquet file, folder or glob, or a Dask dataframe, and this is "
                 f"of type {type(self.data).__name__}. Save it as Parquet, or leave out client=."
             )
+
+    @property
+    def _access(self) -> Access:
+        return access_of(self.data)
 
 
 class Plan(NamedTuple):
@@ -114,15 +122,15 @@ def read_parts(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]
 def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]]]:
     name = str(source.data)
     if "://" in name:
-        raise InputError(f"{name} is not a path. Give dask.dataframe.read_parquet({name!r}).")
+        raise InputError(f"{redacted(name)} is not a path. Give a Dask dataframe that reads it.")
     # The workers have working folders of their own.
     path = str(Path(os.path.expanduser(name)).absolute()) if name else name  # noqa: PTH111
-    files = workers.result(workers.submit(_files, path, name))
+    files = workers.result(workers.submit(_files, path, source))
     addresses = workers.addresses()
-    shares = np.array_split(np.array(files, object), len(addresses))
+    shares = np.array_split(np.array([str(file.path) for file in files], object), len(addresses))
     counted = workers.gather([workers.submit(_heights, share.tolist()) for share in shares])
     heights = [height for share in counted for height in share]
-    hive, plan = workers.result(workers.submit(_survey, files, source))
+    plan = workers.result(workers.submit(_survey, files, source))
     most = min(_PART, max(_HEAD, -(-sum(heights) // len(addresses))))
     spans = [
         (file, start, stop)
@@ -132,30 +140,27 @@ def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any
     # Neighbours go to one worker, which shuffles them together.
     homes = (addresses[number * len(addresses) // len(spans)] for number in range(len(spans)))
     return plan, [
-        workers.submit(_read_span, *span, hive, plan, on=home)
+        workers.submit(_read_span, *span, plan, on=home)
         for span, home in zip(spans, homes, strict=True)
     ]
 
 
-def _files(path: str, name: str) -> list[str]:
+def _files(path: str, source: Source) -> list[Part]:
+    name = str(source.data)
     with _explained(name):
-        files = [str(part) for part in parquet_parts(path)]
-    if not files:
+        files = find_parts(local_path(path) or Path(path), name)
+    if not is_parquet(files[0].path):
         raise InputError(
             f"{name} is not Parquet, which is what a cluster reads. Convert it, or give a Dask "
             "dataframe, such as dask.dataframe.read_csv gives."
         )
-    return files
+    wanted = ColumnOptions(source.user, source.item, source.rating, source.time)
+    return with_useful_keys(files, Hints(wanted.names()))
 
 
-def _survey(files: list[str], source: Source) -> tuple[pl.Schema | None, Plan]:
-    """The types of the columns that the names of folders may hold, and the plan."""
-    name = str(source.data)
-    with _explained(name):
-        head = pl.scan_parquet(files, glob=False, hive_partitioning=len(files) > 1).head(_HEAD)
-        schema = head.collect_schema()
-        plan = _plan(frames.from_lazy(head.collect().lazy(), name, schema.names()), source)
-    return schema if len(files) > 1 else None, plan
+def _survey(files: list[Part], source: Source) -> Plan:
+    with _explained(name := str(source.data)):
+        return _plan(columnar.read_parquet(files, name), source)
 
 
 def _plan(table: Table, source: Source) -> Plan:
@@ -187,12 +192,12 @@ def _heights(files: list[str]) -> list[int]:
     return heights
 
 
-def _read_span(file: str, start: int, stop: int, hive: pl.Schema | None, plan: Plan) -> Chunk:
-    with _explained(file):
-        scan = pl.scan_parquet(file, glob=False, hive_partitioning=bool(hive), hive_schema=hive)
-        used = [name for name in scan.collect_schema() if name.strip() in plan.columns.values()]
-        rows = scan.select(pl.selectors.by_name(used)).slice(start, stop - start).collect()
-    return _read(frames.from_lazy(rows.lazy(), file, used), start, plan)
+def _read_span(file: Part, start: int, stop: int, plan: Plan) -> Chunk:
+    with _explained(name := str(file.path)):
+        scan, header = columnar.scan_saved([file])[:2]
+        used = [at for at, it in enumerate(header) if it.strip() in plan.columns.values()]
+        rows = scan.select(pl.nth(used)).slice(start, stop - start).collect()
+    return _read(frames.from_lazy(rows.lazy(), name, [header[at] for at in used]), start, plan)
 
 
 def _read_partition(frame: Any, number: int, plan: Plan) -> Chunk:

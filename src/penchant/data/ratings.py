@@ -17,6 +17,7 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.kernels.arrays import Mask, Offsets
 from penchant.kernels.sparse import CSR
+from penchant.permissions import PUBLIC, Access
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,6 +41,8 @@ class Ratings:
     """Whether the caller said the kind. If not, a named solver overrules it."""
     by: By | None = None
     """How `split` cut this training part from its test part, if it did."""
+    _access: Access = PUBLIC
+    """Who may read the files that these came from."""
     titles: NDArray[np.object_] | None = None
     """A string or None for each item, if the data had a column of titles."""
     counts_because: str | None = None

@@ -17,11 +17,13 @@ from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_bounds, checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
+from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
 from penchant.limits import whole
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
+from penchant.model.provenance import Provenance
 from penchant.model.titles import with_log_titles
 from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
@@ -83,7 +85,8 @@ def fit(
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
             state = replace(state, history=held.history() if histories else None)
-        return Model(with_attributes(state, held.tables, held.everyone))
+        access = access_of(data, validation, start, user_attributes, item_attributes)
+        return Model(with_attributes(state, held.tables, held.everyone), Provenance(access))
 
 
 class _TrainingData(NamedTuple):

@@ -20,10 +20,12 @@ from penchant.io.id_lists import Side, id_column
 from penchant.io.names import is_unnamed, names_an_id, role_of, simplified, titles_by_preference
 from penchant.io.numbers import Numbers
 from penchant.io.options import Blank, Column, FileOptions
+from penchant.io.paths import access_of
 from penchant.io.sources import open_table
 from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Indices, Offsets
 from penchant.limits import check_choice
+from penchant.permissions import PUBLIC, Access
 
 _CODE_NAMES = ("zip", "zipcode", "postcode", "postalcode", "plz", "category", "brand")
 
@@ -37,6 +39,7 @@ class Attributes:
     titles: NDArray[np.object_] | None
     """A string or None for each id, if the table has a title column."""
     report: Report
+    _access: Access = PUBLIC
 
 
 def read_attributes(
@@ -78,6 +81,7 @@ def read_attributes(
         FeatureTable(len(ids), tuple(columns)),
         None if titles is None else titles.to_numpy().astype(object),
         Report(lines + reader.notes),
+        access_of(data),
     )
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import InputError
+from penchant.io import dtypes
 from penchant.io.table import LINE_NUMBER, Table
 from penchant.io.values import NoRowsError
 
@@ -42,7 +43,7 @@ def from_memory(data: Any) -> Table:
     """The table of any dataframe, a mapping of columns, or a sequence of rows."""
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         frame = data.lazy().collect()
-        return from_lazy(frame.lazy(), "the table", frame.columns)
+        return from_lazy(dtypes.plain(frame.lazy()), "the table", frame.columns)
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         return _from_pandas(data)
     if isinstance(data, Mapping):
@@ -82,18 +83,18 @@ def _from_pandas(frame: Any) -> Table:
         names = [name or "" for name in index.names] + names
         columns = [index.get_level_values(level) for level in range(index.nlevels)] + columns
     table = _from_columns(columns, list(map(str, names)))
-    labels = _series(index) if plain else None
+    labels = as_series(index) if plain else None
     return replace(table, pivoted=frame.columns.name is not None, row_labels=labels)
 
 
 def _from_columns(columns: Sequence[Any], header: list[str] | None) -> Table:
-    series = {str(at): _series(column) for at, column in enumerate(columns)}
+    series = {str(at): as_series(column) for at, column in enumerate(columns)}
     if len(lengths := sorted(set(map(len, series.values())))) > 1:
         raise InputError(f"The columns differ in length, from {lengths[0]:,} to {lengths[-1]:,}.")
-    return from_lazy(pl.DataFrame(series).lazy(), "the table", header)
+    return from_lazy(dtypes.plain(pl.LazyFrame(series)), "the table", header)
 
 
-def _series(column: Any) -> pl.Series:
+def as_series(column: Any) -> pl.Series:
     """Any column as a Polars series, without needing PyArrow."""
     if isinstance(column, pl.Series):
         return column
@@ -108,7 +109,7 @@ def _series(column: Any) -> pl.Series:
     if hasattr(column, "factorize"):
         with suppress(TypeError):  # lists of tags cannot be hashed
             codes, distinct = column.factorize()
-            return _series([*distinct.tolist(), None]).gather(codes)
+            return as_series([*distinct.tolist(), None]).gather(codes)
     values = column.tolist() if hasattr(column, "tolist") else list(column)
     types = set(map(type, values)) - {type(None)}
     if len(types) <= 1:

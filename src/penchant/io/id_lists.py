@@ -13,7 +13,8 @@ from penchant.io.id_column import IdColumn
 from penchant.io.long import columns_of
 from penchant.io.names import is_unnamed, role_of, simplified
 from penchant.io.options import Column, FileOptions
-from penchant.io.sources import is_file, open_table
+from penchant.io.paths import is_file
+from penchant.io.sources import open_table
 from penchant.io.table import Table
 from penchant.io.values import NoRowsError
 

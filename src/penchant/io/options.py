@@ -29,6 +29,8 @@ class FileOptions(TypedDict, total=False):
     """Whether the table's first row names its columns."""
     sheet: str | int | None
     """A workbook's sheet, by name or by number from 1."""
+    query: str | None
+    """The SELECT statement to run, if the data is a database."""
 
 
 def check_options(options: FileOptions) -> None:

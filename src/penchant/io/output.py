@@ -2,15 +2,17 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from glob import glob
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from penchant import drafts
 from penchant.errors import OutputError, PenchantError
+from penchant.io.paths import files_of
+from penchant.permissions import PUBLIC, Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -26,15 +28,15 @@ def check_output(path: PathLike, inputs: Iterable[Any] = ()) -> None:
         if not target.parent.is_dir():
             raise OutputError(f"Cannot write {path}: there is no folder {target.parent}.")
         if target.exists():
-            if any(map(target.samefile, _files(inputs))):
+            if any(target.samefile(file) for source in inputs for file in files_of(source)):
                 raise OutputError(f"{path} is also an input. Give the output another name.")
-            if not os.access(target, os.W_OK):
-                raise OutputError(f"Cannot write {path}: it is read-only.")
+            if problem := _why_not_replaceable(target):
+                raise OutputError(f"Cannot write {path}: {problem}")
         tempfile.TemporaryFile(dir=target.parent).close()
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
+def atomic(path: PathLike, access: Access = PUBLIC, wait: float = drafts.WAIT) -> Iterator[Path]:
     """Give an empty file to write to, which takes the place of `path` if the block succeeds."""
     check_output(path)
     with output_errors(path):
@@ -46,8 +48,24 @@ def atomic(path: PathLike) -> Iterator[Path]:
                 with draft.open("rb") as source, Path(path).open("ab") as stream:
                     shutil.copyfileobj(source, stream)
             return
-        with drafts.replacing(resolved(path)) as draft:
+        with drafts.locked(resolved(path), wait), drafts.replacing(resolved(path), access) as draft:
             yield draft
+
+
+@contextmanager
+def lock(path: PathLike, wait: float = drafts.WAIT) -> Iterator[None]:
+    """Keep every other writer from a model file, as around a load, an update and a save.
+
+    Args:
+        path: The file, which need not exist yet.
+        wait: The seconds to wait for another writer, after which `OutputError` is raised.
+    """
+    check_output(path)
+    with ExitStack() as stack:
+        if not _is_stream(path):
+            with output_errors(path):
+                stack.enter_context(drafts.locked(resolved(path), wait))
+        yield
 
 
 def resolved(path: PathLike) -> Path:
@@ -63,16 +81,25 @@ def _is_stream(path: PathLike) -> bool:
     return given.is_char_device() or given.is_fifo()
 
 
-def _files(inputs: Iterable[Any]) -> Iterator[Path]:
-    for source in inputs:
-        if isinstance(source, str | os.PathLike):
-            given = Path(source).expanduser()
-            if given.is_dir():
-                yield from given.rglob("*.parquet")
-            elif given.exists():
-                yield given
-            else:
-                yield from map(Path, glob(str(given), recursive=True))  # noqa: PTH207
+def _why_not_replaceable(target: Path) -> str | None:
+    """What would stop a draft from being renamed over this file."""
+    import psutil
+
+    if not os.access(target, os.W_OK):
+        return "it is read-only."
+    if str(target) in (mount.mountpoint for mount in psutil.disk_partitions(all=True)):
+        return (
+            "the file is a mount point, so it cannot be replaced in one step. Mount its folder "
+            "instead, or write to another name."
+        )
+    folder = target.parent.stat()
+    if folder.st_mode & stat.S_ISVTX and os.geteuid() not in (
+        0,
+        folder.st_uid,
+        target.stat().st_uid,
+    ):
+        return "in this folder only a file's owner may replace it. Write to another name."
+    return None
 
 
 @contextmanager

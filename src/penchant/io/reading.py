@@ -13,6 +13,7 @@ from penchant.io import arrays
 from penchant.io.assembly import as_kind
 from penchant.io.columns import ColumnOptions
 from penchant.io.options import Blank, Column, FileOptions, Layout, check_options
+from penchant.io.paths import access_of
 from penchant.limits import check_choice
 
 
@@ -46,7 +47,8 @@ def read(
         layout: "long" has a row for each observation, and "wide" a row for each user.
         blank: Numbers or words that stand for no value, besides blanks, NaN and n/a.
         day_first: Whether 01/02/2025 is in February.
-        options: `encoding`, `separator`, `decimal`, `skip`, `header` and `sheet`.
+        options: `encoding`, `separator`, `decimal`, `skip`, `header` and `sheet`; and for a
+            database's file, URI or connection, the SQL `query`.
     """
     check_choice("kind", kind, ["ratings", "counts"])
     check_choice("layout", layout, ["long", "wide"])
@@ -69,14 +71,15 @@ def read(
             data = dict(zip(("user", "item", "value", "time"), data, strict=False))
         with sources.open_source(data, options, Hints(wanted.names())) as table:
             if not isinstance(table, Table):
-                return read(table, kind=kind, layout=layout or "wide", blank=blank)
+                matrix = read(table, kind=kind, layout=layout or "wide", blank=blank)
+                return replace(matrix, _access=access_of(data))
             if table.head.is_empty():
                 raise InputError(f"{table.source} has no rows.")
             if (layout or wide.choose_layout(table, wanted, blank)) == "wide":
                 ratings = wide.read_wide(table, wanted, kind, blank)
             else:
                 ratings = long.read_long(table, wanted, kind, blank, day_first)
-    return ratings if kind is None else replace(ratings, kind_given=True)
+    return replace(ratings, kind_given=kind is not None, _access=access_of(data))
 
 
 def _from_arrays(

@@ -19,12 +19,18 @@ from penchant.io.values import NoRowsError
 def read_workbook(
     archive: zipfile.ZipFile, source: str, options: FileOptions, expected: Hints
 ) -> Table:
-    """The table on the sheet named, or else on the first that has one."""
+    """The table on the sheet named, or else on the first visible one that has a table."""
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(_with_errors_as_text(archive, source))
+        book, text = fastexcel.read_excel(_with_errors_as_text(archive, source)), pl.DataFrame()
         for name in _candidates(book.sheet_names, source, options.get("sheet")):
+            if (
+                options.get("sheet") is None
+                and book.load_sheet(name, n_rows=0).visible != "visible"
+            ):
+                continue
+            chosen = name
             text, numbers = (
                 book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
                 for dtype in ("string", "float")
@@ -46,7 +52,7 @@ def read_workbook(
     ]
     frame = find_frame(sample, source, options, expected)
     rows = rows.filter(pl.col(LINE_NUMBER) > frame.start)
-    notes = [f"Read the sheet {quoted(name)}."] * (len(book.sheet_names) > 1) + frame.notes
+    notes = [f"Read the sheet {quoted(chosen)}."] * (len(book.sheet_names) > 1) + frame.notes
     header = frame.header and (frame.header + [""] * cells.width)[: cells.width]
     return Table(source, header, rows, lambda _: iter(()), "row", Dialect(), notes)
 

@@ -1,7 +1,7 @@
 """Tables of results to files and streams, a frame at a time."""
 
 import codecs
-import gzip
+import io
 import os
 import sys
 import tempfile
@@ -17,12 +17,13 @@ import polars as pl
 from penchant import limits
 from penchant.errors import OutputError
 from penchant.forks import check_polars
-from penchant.io import formulas
+from penchant.io import compression, formulas
 from penchant.io.dialect import UNIT_SEPARATOR
 from penchant.io.output import PathLike, atomic
 from penchant.io.table import Dialect
+from penchant.permissions import PUBLIC, Access
 
-Format: TypeAlias = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
+Format: TypeAlias = Literal["csv", "tsv", "json", "jsonl", "parquet", "feather", "xlsx"]
 
 _FORMATS: dict[str, Format] = {
     ".tsv": "tsv",
@@ -31,6 +32,8 @@ _FORMATS: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".feather": "feather",
+    ".arrow": "feather",
     ".xlsx": "xlsx",
 }
 _CELLS = 500_000  # written at a time
@@ -39,8 +42,10 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 
 def file_format(target: PathLike | IO[str]) -> Format:
     """The format that a path's extension asks for; CSV for any other, and for a stream."""
-    name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
-    return _FORMATS.get(Path(name.lower().removesuffix(".gz")).suffix, "csv")
+    name = Path(os.fspath(target).lower() if isinstance(target, str | os.PathLike) else "")
+    return _FORMATS.get(
+        Path(name.stem if name.suffix in compression.CODECS else name).suffix, "csv"
+    )
 
 
 def write_table(
@@ -52,12 +57,13 @@ def write_table(
     header: list[str] | bool = True,
     dialect: Dialect | None = None,
     verbatim: bool = False,
+    access: Access = PUBLIC,
 ) -> int:
     """Write frames of one schema to a path, all or nothing, or to a text stream ("-" for stdout).
 
     In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe, unless
     `escape` is off. Gives the number of such cells. `header` may hold other names, and `verbatim`
-    says that text cells are as they stood in a file.
+    says that text cells are as they stood in a file. `access` limits who may read a file.
     """
     check_polars()
     format, dialect = format or file_format(target), dialect or Dialect()
@@ -74,19 +80,25 @@ def write_table(
 
     target = sys.stdout if target == "-" else target
     if not isinstance(target, str | os.PathLike):
-        if format in ("parquet", "xlsx"):
+        if format in ("parquet", "feather", "xlsx"):
             raise OutputError(f"A table in {format} format must go to a file. Give a path.")
+        if isinstance(target, io.TextIOWrapper) and "\r" in dialect.line_end:
+            target.flush()  # on Windows the text layer would make CR LF into CR CR LF
+            return write_text(
+                codecs.getwriter(target.encoding)(target.buffer, target.errors or "strict").write
+            )
         return write_text(target.write)
-    with atomic(target) as draft:
-        if format == "parquet":
-            _write_parquet(_renamed(slices, names), draft)
+    with atomic(target, access) as draft:
+        if format in ("parquet", "feather"):
+            _write_columnar(_renamed(slices, names), draft, format)
         elif format == "xlsx":
             _write_workbook(slices, names, draft, verbatim)
         else:
-            gzipped, plain = os.fspath(target).lower().endswith(".gz"), format in ("csv", "tsv")
-            encoder = codecs.getincrementalencoder(dialect.encoding if plain else "utf-8")()
-            with gzip.open(draft, "wb", 6) if gzipped else draft.open("wb") as file:
-                file.write(encoder.encode("\ufeff" * (plain and dialect.byte_order_mark)))
+            codec = compression.CODECS.get(Path(target).suffix.lower())
+            is_csv = format in ("csv", "tsv")
+            encoder = codecs.getincrementalencoder(dialect.encoding if is_csv else "utf-8")()
+            with draft.open("wb") as raw, codec.writer(raw) if codec else raw as file:
+                file.write(encoder.encode("\ufeff" * (is_csv and dialect.byte_order_mark)))
                 return write_text(lambda text: file.write(encoder.encode(text)))
     return 0
 
@@ -151,15 +163,16 @@ def _write_json(
         write("\n]\n" if opening == ",\n" else "[]\n")
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], draft: Path) -> None:
-    """Polars cannot append to a Parquet file, so spool the frames to files and then join those."""
+def _write_columnar(frames: Iterator[pl.DataFrame], draft: Path, format: Format) -> None:
+    """Polars cannot append to such a file, so spool the frames to files and then join those."""
     with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
         parts: list[Path] = []
         try:
             for frame in frames:
                 parts.append(Path(folder, str(len(parts))))
                 frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(draft)
+            rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+            rows.sink_parquet(draft) if format == "parquet" else rows.sink_ipc(draft)
         except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
             raise OSError(str(error)) from error
 

@@ -12,8 +12,10 @@ from penchant.data.html import html_table
 from penchant.data.ratings import counted
 from penchant.kernels.arrays import Floats, Mask
 from penchant.model.lookup import find_items
+from penchant.model.provenance import Provenance
 from penchant.model.requests import history_of
 from penchant.model.state import ModelState
+from penchant.permissions import Access
 from penchant.solvers.problem import ITEMS, USERS
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch
@@ -28,15 +30,16 @@ class ModelAttributes:
     """
 
     _state: ModelState
+    _provenance: Provenance
 
-    def __init__(self, state: ModelState) -> None:
-        vars(self)["_state"] = state
+    def __init__(self, state: ModelState, provenance: Provenance | None = None) -> None:
+        vars(self).update(_state=state, _provenance=provenance or Provenance())
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Model is immutable. `update` gives a new one.")
 
-    def __reduce__(self) -> tuple[type, tuple[ModelState]]:
-        return type(self), (self._state,)
+    def __reduce__(self) -> tuple[type, tuple[ModelState, Provenance]]:
+        return type(self), (self._state, self._provenance)
 
     def __repr__(self) -> str:
         sizes = counted(len(self.users), "user"), counted(len(self.items), "item")
@@ -46,6 +49,10 @@ class ModelAttributes:
         sizes = {"users": len(self.users), "items": len(self.items), self.kind: self.observations}
         facts = [(name, f"{size:,}") for name, size in sizes.items()]
         return html_table([*facts, *(("solver", repr(solver)) for solver in self.settings)])
+
+    @property
+    def _access(self) -> Access:
+        return self._provenance.access
 
     @property
     def users(self) -> NDArray[Any]:

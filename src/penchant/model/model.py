@@ -8,6 +8,7 @@ import numpy as np
 
 from penchant import limits
 from penchant.data.ids import Id
+from penchant.drafts import WAIT
 from penchant.errors import SettingError
 from penchant.io.output import PathLike
 from penchant.io.reading import read
@@ -22,6 +23,7 @@ from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predictor import Predictor
+from penchant.model.provenance import Provenance
 from penchant.model.requests import check_values, pairs_of, visitor_log
 from penchant.model.rules import Rules
 from penchant.model.scores import list_scores
@@ -279,11 +281,15 @@ class Model(ModelAttributes):
                 items = lookup.many(ITEMS, () if remove_items is None else remove_items)
                 lookup.report("An unknown id has nothing to remove.")
                 state = update.without(state, users, items)
-        return type(self)(state)
+        return type(self)(state, self._provenance.updated(data, item_attributes, user_attributes))
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, whole or not at all. The file holds every user's history."""
-        storage.save(self._state, path)
+    def save(self, path: PathLike, *, wait: float = WAIT) -> None:
+        """Write the model, whole or not at all. The file holds every user's history.
+
+        It is never more readable than the files that the model came from. Writers of one file take
+        turns, and `wait` is the most seconds to wait for another.
+        """
+        self._provenance.save(self._state, path, wait)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -319,4 +325,5 @@ class Model(ModelAttributes):
 
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` wrote. A damaged file is an error, and no code in it runs."""
-    return Model(storage.load(path))
+    provenance = Provenance.of_file(path)
+    return Model(storage.load(path), provenance)

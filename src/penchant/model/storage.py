@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from penchant.kernels import threads
 from penchant.kernels.arrays import aligned
 from penchant.model import serialization
 from penchant.model.state import ModelState
+from penchant.permissions import Access
 from penchant.scorers.saved import Arrays, require
 
 _LARGEST_HEADER = 100_000_000  # safetensors' own limit
@@ -33,12 +35,12 @@ _TYPES = {"BOOL": "?", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
 _MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
 
 
-def save(state: ModelState, path: PathLike) -> None:
+def save(state: ModelState, path: PathLike, access: Access) -> None:
     """Write a model file, whole or not at all."""
     description, arrays = serialization.flatten(state)
     digest = xxhash.xxh3_128()
     arrays["checksum"] = np.zeros(digest.digest_size, np.uint8)
-    with atomic(path) as draft:
+    with atomic(path, access) as draft:
         data = memoryview(safetensors.numpy.save(arrays, {"penchant": json.dumps(description)}))
         end = 8 + int.from_bytes(data[:8], "little")
         start, stop = json.loads(bytes(data[8:end]))["checksum"]["data_offsets"]
@@ -67,6 +69,18 @@ def load(path: PathLike) -> ModelState:
         raise ModelFileError(
             f"{path} is not a valid penchant model ({error}). Restore it from a copy, or fit again."
         ) from error
+
+
+def stored_checksum(path: PathLike) -> bytes | None:
+    """The checksum in a model file, unverified. None if there is no such file."""
+    with suppress(OSError, *_MALFORMED):
+        if (model := Path(path).expanduser()).is_file():
+            with model.open("rb") as file:
+                size = min(int.from_bytes(file.read(8), "little"), _LARGEST_HEADER)
+                start, stop = json.loads(file.read(size))["checksum"]["data_offsets"]
+                file.seek(start, io.SEEK_CUR)
+                return file.read(min(stop - start, _PAGE))
+    return None
 
 
 def _read(file: io.BufferedReader, path: PathLike) -> tuple[dict[str, Any], Arrays]:
