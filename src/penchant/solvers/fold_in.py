@@ -19,6 +19,7 @@ from penchant.solvers.problem import map_rows
 
 _LEAST_RIDGE = np.array([[1e-3], [0]])  # with less, an anchor would be too far away for float32
 _PROJECTIONS = 40
+_ROTATED_BYTES = 50_000_000  # above this, each call rotates its own columns, and no copy is kept
 _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cells
 
 
@@ -114,21 +115,27 @@ class ImplicitFoldIn:
     @threads.using(None)
     def __init__(self, model: ImplicitFactors, side: int) -> None:
         fixed, self.model = model.factors[1 - side], model
-        diagonal, basis = eigenbasis(fixed, model.rank, model.regularization)
-        self.step = ConjugateStep(multiply(fixed, basis), diagonal, model.confidence, _STEPS)
-        self.basis = align(basis)
+        self._diagonal, basis = eigenbasis(fixed, model.rank, model.regularization)
+        self._fixed, self.basis = fixed, align(basis)
+        self._rotated = multiply(fixed, basis) if fixed.nbytes <= _ROTATED_BYTES else None
 
     def solve(self, rows: CSR, start: Floats | None = None, steps: int = _STEPS) -> Floats:
         """The best rows for these observations, aligned."""
         rank = self.model.rank
         solution = aligned(len(rows), rank) if start is None else multiply(start, self.basis)
-        map_rows(replace(self.step, steps=steps), rows, solution)
+        fixed = self._rotated
+        if fixed is None:
+            columns, places = np.unique(rows.indices, return_inverse=True)
+            fixed = multiply(self._fixed[columns], self.basis)
+            rows = replace(rows, indices=places.astype(np.int32), n_columns=len(columns))
+        map_rows(ConjugateStep(fixed, self._diagonal, self.model.confidence, steps), rows, solution)
         return align(solution @ self.basis.T)
 
     def contributions(self, row: CSR, column: int) -> Doubles:
         """What each observation of one row adds to its score for a column."""
-        fixed = self.step.fixed[row.indices].astype(np.float64)
+        rotated = multiply(self._fixed[np.append(row.indices, column)], self.basis)
+        fixed = rotated[:-1].astype(np.float64)
         extra, targets = self.model.confidence(row.data, row.weights)
-        system = (fixed.T * extra) @ fixed + np.diag(self.step.diagonal)
-        influence = np.linalg.solve(system, self.step.fixed[column])
+        system = (fixed.T * extra) @ fixed + np.diag(self._diagonal)
+        influence = np.linalg.solve(system, rotated[-1])
         return np.asarray(fixed @ influence * targets)
