@@ -1,5 +1,6 @@
-"""Write the small invented data sets in this folder. No person or film in them is real."""
+"""Write the small invented data sets in this folder. No person, film or shop in them is real."""
 
+from datetime import timedelta
 from itertools import product
 from pathlib import Path
 
@@ -18,6 +19,17 @@ WORDS = {
     "Comedy": ("Uncle's Clumsy Big", "Holiday Wedding Picnic Mix-Up"),
     "Horror": ("Hollow Pale Buried", "Cellar Whisper Lantern Crypt"),
 }
+
+GOODS = {
+    "Coffee": ("Espresso Filter Decaf", "Beans Grounds Pods Sampler"),
+    "Tea": ("Green Assam Mint", "Leaves Bags Tin Sampler"),
+    "Baking": ("Steel Copper Enamel", "Whisk Tray Bowl Mould"),
+    "Table": ("Blue White Speckled", "Mug Plate Jug Teapot"),
+    "Garden": ("Herb Tomato Tulip", "Seeds Pot Feed Marker"),
+    "Bath": ("Lavender Lemon Cedar", "Soap Oil Salt Candle"),
+}
+BRANDS = ["Alder", "Brook", "Cairn", "Dell", "Elm"]
+OPENING, DAYS = np.datetime64("2025-01-01"), 181
 
 
 def films(rng):
@@ -68,6 +80,53 @@ def survey(rng, people):
     return table.fill_nan(None).cast(pl.Int64).insert_column(0, pl.Series("person", people))
 
 
+def products(rng):
+    rows = [
+        (f"{first} {second}", category)
+        for category, words in GOODS.items()
+        for first, second in product(*map(str.split, words))
+    ]
+    table = pl.DataFrame(rows, ["name", "category"], orient="row")
+    days = np.where(rng.random(len(rows)) < 0.7, 0, rng.integers(1, DAYS + 20, len(rows)))
+    return table.select(
+        pl.Series("sku", [f"P{100 + at}" for at in range(len(rows))]),
+        "name",
+        "category",
+        brand=pl.Series(rng.choice(BRANDS, len(rows))),
+        price=pl.Series(rng.integers(3, 30, len(rows)) + 0.5),
+        added=pl.Series(OPENING + np.minimum(days, DAYS - 1)),
+    )
+
+
+def orders(rng, goods):
+    """Baskets keep to a product line, drinks are bought again, and gardening starts in spring."""
+    category, line = np.arange(len(goods)) // 12, np.arange(len(goods)) // 4
+    added, appeal = (
+        (goods["added"].to_numpy() - OPENING).astype(int),
+        rng.normal(0, 0.6, len(goods)),
+    )
+    taste, bought = rng.normal(size=(500, len(GOODS))), np.zeros((500, len(goods)), bool)
+    rows = []
+    for order, minute in enumerate(np.sort(rng.integers(0, DAYS * 1440, 1800)), 1000):
+        who, day = rng.integers(500), minute // 1440
+        logit = 1.3 * taste[who, category] + appeal + (category == 4) * (4 * day / DAYS - 2)
+        logit += bought[who] * np.where(category < 2, 3, -2) + 1.5 * np.exp(-abs(day - added) / 15)
+        logit[added >= day + (added == 0)] = -np.inf
+        customer = None if rng.random() < 0.05 else f"C{who:03}"
+        for _ in range(1 + rng.poisson(1.2)):
+            item = np.argmax(logit + rng.gumbel(size=len(goods)))
+            sku, price = goods[int(item), "sku"], goods[int(item), "price"]
+            bought[who, item], quantity = True, int(rng.geometric(0.7))
+            when = (OPENING + np.timedelta64(minute, "m")).item()
+            rows.append((order, when, customer, sku, quantity, price))
+            if rng.random() < 0.01:
+                rows.append((order, when + timedelta(hours=1), customer, sku, -quantity, price))
+            logit[line == line[item]] += 2.5
+            logit[item] = -np.inf
+    names = ["order_id", "order_date", "customer_id", "sku", "quantity", "unit_price"]
+    return pl.DataFrame(rows, names, orient="row").sort("order_date", maintain_order=True)
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     people = np.array([f"{name}{number or ''}" for number in range(8) for name in NAMES])
@@ -75,3 +134,12 @@ if __name__ == "__main__":
     ratings(rng, people).write_csv(FOLDER / "ratings.csv")
     plays(rng, people).write_csv(FOLDER / "plays.csv")
     survey(rng, people[:80]).write_csv(FOLDER / "survey.csv")
+    goods = products(rng)
+    goods.write_csv(FOLDER / "products.csv")
+    goods.filter(rng.random(len(goods)) < 0.85).select("sku").write_csv(FOLDER / "in-stock.csv")
+    log, is_last_day = orders(rng, goods), pl.col("order_date") >= (OPENING + DAYS - 1).item()
+    for name, part in (
+        ("orders", log.filter(~is_last_day)),
+        ("orders-today", log.filter(is_last_day)),
+    ):
+        part.write_csv(FOLDER / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M")

@@ -48,6 +48,7 @@ def test_the_form_of_the_table_does_not_matter(saved):
         frame.explode("genres", empty_as_null=True),
         saved((FILMS + FILMS.splitlines()[1]).replace(",", ";"), "b.csv"),
         saved(printed, "c.csv"),
+        saved(FILMS.replace("Up in", "Up\u00a0in") + "-,,,,,\n", "d.csv"),
     ):
         assert contents(data) == contents(path)
 

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from penchant.data.features import FeatureColumn, FeatureTable, NumberColumn, TagColumn, match_key
-from penchant.data.report import Report, counted
+from penchant.data.report import Report, Skipped, counted
 from penchant.data.titles import YEAR
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
@@ -61,6 +61,7 @@ def read_attributes(
         return data
     with open_table(data, options, Hints(ColumnOptions(column).names(), headed=True)) as table:
         key, rows = id_column(table, side, column), table.whole()
+        rows, skipped = _without_stray_rows(rows, key)
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
         ids, indices = table.encode(rows, key)
@@ -80,7 +81,7 @@ def read_attributes(
         ids,
         FeatureTable(len(ids), tuple(columns)),
         None if titles is None else titles.to_numpy().astype(object),
-        Report(lines + reader.notes),
+        Report([*lines, Skipped(skipped, "with neither a numeric id nor a value"), *reader.notes]),
         access_of(data),
     )
 
@@ -92,6 +93,17 @@ def title_attributes(
     name = (like and like.title_name) or "title"
     words = tags.word_column(name, "title", pl.Series(titles.tolist(), dtype=pl.String))
     return Attributes(ids, FeatureTable(len(ids), (words,)), titles, Report())
+
+
+def _without_stray_rows(rows: pl.DataFrame, key: int) -> tuple[pl.DataFrame, int]:
+    """Drop the rows, such as a footer, with only a remark in a column of whole numbers."""
+    if rows[str(key)].dtype != pl.String or rows.width <= 2:
+        return rows, 0
+    is_text = rows[str(key)].str.strip_chars().cast(pl.Int64, strict=False).is_null()
+    others = rows.filter(is_text).drop(LINE_NUMBER, str(key))
+    if is_text.all() or any((tags.as_text(cells) != "").any() for cells in others):
+        return rows, 0
+    return rows.filter(~is_text), len(others)
 
 
 def _described(column: FeatureColumn) -> str:

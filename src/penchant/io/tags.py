@@ -25,7 +25,7 @@ def as_text(cells: pl.Series) -> pl.Series:
         cells = pl.Series([None if cell is None else str(cell) for cell in cells])
     elif cells.dtype.is_float():  # pandas makes floats of integers among blanks
         cells = cells.cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String).str.strip_chars()
+    return cells.cast(pl.String).str.replace_all("\u00a0", " ", literal=True).str.strip_chars()
 
 
 def names_tags(name: str) -> bool:

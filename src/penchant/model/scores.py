@@ -25,7 +25,8 @@ def list_scores(
         rows, columns = pairs_of(state, users, items, None, lookup)[:2]
         visitor = lists.stranger()
     elif is_one_id(users):
-        visitor = Queries.visitors(visitor_log(state, users, history, lookup))
+        log = visitor_log(state, users, () if history is None else history, lookup)
+        visitor = Queries.visitors(log)
         columns = lookup.many(ITEMS, items)
         rows = np.full(len(columns), -1, np.int32)
     else:

@@ -47,9 +47,9 @@ class Similarity:
         for factors, (weight, half) in kinds:
             reliability = counts / (counts + half)
             if content is not None and counts.any():
-                # Factors regressed from attributes carry no chance overlap.
+                # Factors regressed from attributes are trusted as an average row's are.
                 estimated = (counts == 0) & (content.counts > 0)
-                reliability[estimated] = np.average(reliability, weights=counts)
+                reliability[estimated] = reliability[counts > 0].mean()
             scales = ((weight / total) ** 0.5 * reliability).astype(np.float32)
             parts.append(_Part(factors, _lengths(factors), scales))
         if content is not None and blend.content:
