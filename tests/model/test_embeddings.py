@@ -1,8 +1,11 @@
+import copy
+
 import numpy as np
 import pytest
 
 import penchant
 from penchant.errors import PenchantWarning, SettingError
+from penchant.model import similarity
 
 
 def test_score_is_the_score_of_the_lists(model):
@@ -31,6 +34,15 @@ def test_embeddings_rank_as_the_neighbours_do(model, side):
     products = np.where(np.arange(len(frame)) == 4, -np.inf, vectors @ vectors[4])
     found = getattr(model, f"similar_{side}s")(frame[side][4], 5)
     assert [entry[0] for entry in found] == frame[side][np.argsort(-products)[:5]].to_list()
+
+
+def test_a_large_model_finds_the_same_neighbours_with_no_index(default_model, monkeypatch):
+    options = {"item": "film 004", "n": 500, "exclude": default_model.items[::3]}
+    expected = default_model.similar_items(**options)
+    monkeypatch.setattr(similarity, "_INDEXED_BYTES", 0)
+    found = copy.copy(default_model).similar_items(**options)
+    assert [it.item for it in found] == [it.item for it in expected]
+    np.testing.assert_allclose([it.score for it in found], [it[1] for it in expected], atol=1e-5)
 
 
 def test_a_user_by_an_item_is_the_list_score(train, solver):

@@ -13,11 +13,11 @@ from penchant.kernels.arrays import Floats, Indices, Mask, align
 from penchant.kernels.sparse import CSR
 from penchant.kernels.top import InnerProductIndex
 from penchant.model.state import ModelState
-from penchant.solvers.problem import USERS
 
 # Wider attributes are projected at random to this width, which errs by about 0.09 in a cosine.
 _CONTENT_WIDTH = 128
 _PROJECTED_AT_ONCE = 16
+_INDEXED_BYTES = 50_000_000  # an index answers a few times faster, but copies the vectors twice
 _LEAST_RELIABILITY = 1e-3  # of a query, so that a row with no events still has a direction
 
 
@@ -77,26 +77,30 @@ class Similarity:
     def _index(self) -> InnerProductIndex:
         return InnerProductIndex.pack(self.vectors())
 
+    @cached_property
+    def _is_large(self) -> bool:
+        return sum(part.values.nbytes for part in self._parts) > _INDEXED_BYTES
+
     def nearest(self, row: int, n: int, excluded: Mask | None = None) -> tuple[Indices, Floats]:
-        """Up to `n` other rows with a positive score, best first. `excluded` is for items."""
+        """Up to `n` other rows with a positive score, best first."""
         n = min(n, len(self._state.counts[self._side]))
-        if self._side == USERS:
-            found, scores = self._scan(row, n)
+        if self._is_large:
+            found, scores = self._scan(row, n, excluded)
         else:
             index, itself = self._index, (np.array([0, 1]), np.array([row], np.int32))
             bits = index.padding if excluded is None else index.excluding(excluded)
             found, scores = index.best(self.directions[row : row + 1], *itself, bits, n)
         return found[scores > 0], scores[scores > 0]
 
-    def _scan(self, row: int, n: int) -> tuple[Indices, Floats]:
-        """Users are many and seldom asked about, so their vectors are never copied to an index."""
+    def _scan(self, row: int, n: int, excluded: Mask | None) -> tuple[Indices, Floats]:
+        """The nearest rows, from the model's own arrays."""
         query, start = self.vectors(slice(row, row + 1), _LEAST_RELIABILITY), 0
         query /= _lengths(query)
-        scores = np.zeros(len(self._state.counts[USERS]), np.float32)
+        scores = np.zeros(len(self._state.counts[self._side]), np.float32)
         for values, lengths, scales in self._parts:
             own, start = query[0, start : start + values.shape[1]], start + values.shape[1]
             scores += np.einsum("ij,j->i", values, own) * scales / lengths
-        scores[row] = 0
+        scores[row] = scores[row if excluded is None else excluded] = 0
         best = np.flatnonzero((scores >= np.partition(scores, -n)[-n]) & (scores > 0))
         best = best[np.argsort(-scores[best], kind="stable")[:n]]
         return best.astype(np.int32), scores[best]
