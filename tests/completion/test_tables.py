@@ -54,6 +54,14 @@ def test_exact_and_curved_relations_are_learned():
     assert error(filled[:, 3], truth[:, 3], hidden[:, 3]) < 0.25
 
 
+def test_a_product_of_skewed_columns_is_learned():
+    factors = np.random.default_rng(0).lognormal(0, 0.4, (300, 6))
+    truth = np.column_stack([factors, factors.prod(axis=1) ** 0.5])
+    hidden = np.zeros(truth.shape, bool)
+    hidden[:60, -1] = True
+    assert error(penchant.complete(np.where(hidden, NAN, truth)), truth, hidden) < 0.12
+
+
 def test_units_and_threads_do_not_matter():
     _, table, _ = planted()
     scale = np.array([1e-200, 1e-6, 1, 20, 1e6, 1e200, 1, 1])

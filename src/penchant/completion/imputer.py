@@ -73,7 +73,7 @@ class FittedImputer:
             return self.decoded(np.zeros(table.shape), np.ones(table.shape))
         filled = self.model.filled(table)
         if self.nonlinear is not None:
-            filled = self.nonlinear.corrected(filled, np.isnan(table))
+            filled = self.nonlinear.corrected(filled, table)
         needs_deviations = np.isnan(values[:, self.encoder.numeric :]).any()
         deviations = self.model.deviations(table) if needs_deviations else np.ones(table.shape)
         return self.decoded(filled, deviations)
@@ -115,7 +115,7 @@ class ImputerSettings:
             tall = paired_rows(table) >= _ROWS_PER_COLUMN * table.shape[1]
             dense = np.all(counts >= max(THIN, MIN_SHARE * len(table)))
             model = self._model(table, bool(narrow and tall and dense), self.seed)
-            nonlinear = NonlinearCorrection.fit(table, encoder, model.filled) if narrow else None
+            nonlinear = NonlinearCorrection.fit(table, encoder, model) if narrow else None
             return FittedImputer(scaler, encoder, model, nonlinear)
 
     def refit(self, imputer: FittedImputer, table: Doubles, rng: np.random.Generator) -> RowModel:
