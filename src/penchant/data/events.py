@@ -4,6 +4,7 @@ Events are stored by user, then by item, then by time. The repeats of a pair are
 and a log in which no pair repeats is itself the matrix of pairs.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.errors import InputError
-from penchant.kernels.arrays import Floats, Indices, Mask, Offsets
+from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR, group
 from penchant.kernels.weights import unit_weight
 
@@ -42,6 +43,8 @@ class Events:
     types: NDArray[np.uint8] | None = None
     """Each event's index in `type_names`."""
     type_names: tuple[str, ...] = ()
+    type_weights: tuple[float, ...] = ()
+    """What each type is worth, once a model has said so: 1 for the goal, below 0 for a dislike."""
 
     @classmethod
     def from_columns(
@@ -106,6 +109,8 @@ class Events:
         The weight of a summed count is the mean of its events' weights, by their counts.
         """
         cells = self.cells if self.weights is None else replace(self.cells, weights=self.weights)
+        if self.type_weights and self.kind == "counts":
+            return self._typed_pairs()
         if self.superseded is None:
             return cells
         merged = cells.where(~self.superseded)
@@ -118,6 +123,34 @@ class Events:
             weighted = self.sum_by_pair(self.weights * cells.data.astype(np.float64))
             merged = replace(merged, weights=(weighted / np.where(sums, sums, 1)).astype("f"))
         return merged.with_values(sums.astype(np.float32))
+
+    def _typed_pairs(self) -> CSR:
+        """A pair has the weight of its heaviest event, or else of a dislike if it has one."""
+        weights = np.array(self.type_weights, np.float32)[self.types]
+        weights *= 1 if self.weights is None else self.weights
+        if self.superseded is not None:
+            firsts = np.flatnonzero(~np.append(False, self.superseded[:-1]))
+            low, high = np.minimum.reduceat(weights, firsts), np.maximum.reduceat(weights, firsts)
+            weights = np.where(low < 0, low, high)
+        return replace(Events(self.cells, self.kind).pairs, weights=weights)
+
+    def with_event_weights(self, weights: Mapping[str, float]) -> Self:
+        """The log with its types numbered as in `weights`. Events with no type get the goal's."""
+        if not weights:
+            return replace(self, types=None, type_names=(), type_weights=())
+        names, goal = tuple(weights), max(weights, key=weights.__getitem__)
+        types = np.full(len(self), names.index(goal), np.uint8)
+        if self.types is not None:
+            types = np.array([names.index(it) for it in self.type_names], np.uint8)[self.types]
+        relative = tuple(max(weight / weights[goal], -1.0) for weight in weights.values())
+        return replace(self, types=types, type_names=names, type_weights=relative)
+
+    def of_weight(self, test: Callable[[Doubles], Mask]) -> CSR:
+        """The cells of the events whose type's weight passes a test. Without types, all weigh 1."""
+        passes = test(np.array(self.type_weights or [1.0]))
+        if passes.all():
+            return self.cells
+        return self.cells.where(passes[self.types]) if passes.any() else CSR.empty(*self.shape)
 
     def sum_by_pair(self, column: NDArray[Any]) -> NDArray[Any]:
         """The sum of an aligned column over the events of each pair."""
@@ -159,19 +192,14 @@ class Events:
 
     def renumbered(self, users: Indices, items: Indices, shape: tuple[int, int]) -> Self:
         """The log with a new index for each user and item. Those given -1 lose their events."""
-        log = self
-        if min(users.min(initial=0), items.min(initial=0)) < 0:
-            kept = np.repeat(users >= 0, self.cells.counts) & (items >= 0)[self.cells.indices]
-            log = self.where(kept)
-        cells = log.cells
-        unmoved = np.array_equal(items, np.arange(len(items)))
-        indices = cells.indices if unmoved else items[cells.indices]
-        if all(np.all(np.diff(new[new >= 0]) > 0) for new in (users, items)):
-            indptr = np.zeros(shape[0] + 1, np.int64)
-            indptr[users[users >= 0] + 1] = cells.counts[users >= 0]
-            return replace(log, cells=CSR(np.cumsum(indptr), indices, cells.data, shape[1]))
-        order = CSR.from_cells(users[cells.row_indices()], indices, _positions(len(log)), shape)
-        return log._gathered(order)
+        keeps_order = all(
+            it.min(initial=0) >= 0 and np.all(np.diff(it) > 0) for it in (users, items)
+        )
+        if keeps_order or not self.columns():
+            return replace(self, cells=self.cells.renumbered(users, items, shape))
+        return self._gathered(
+            self.cells.with_values(_positions(len(self))).renumbered(users, items, shape)
+        )
 
     def appended(self, batch: Self) -> Self:
         """This log and a batch with the same shape and columns. The batch is later in a tie."""

@@ -11,6 +11,7 @@ from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR
+from penchant.model.quality import well_liked
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS
 
@@ -101,11 +102,7 @@ class Training:
     @cached_property
     def top_third(self) -> float:
         """The rating at which the top third begins (4 on MovieLens), but never the lowest."""
-        values = self.log.events.pairs.data
-        third, lowest = np.quantile(values, 2 / 3, method="lower"), values.min()
-        if third == lowest < values.max():
-            third = values[values > lowest].min()
-        return float(str(third))
+        return well_liked(self.log.events.pairs.data)
 
     @cached_property
     def two_levels(self) -> tuple[float, float] | None:

@@ -1,22 +1,25 @@
 """From data to a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from penchant import limits
+from penchant.data.event_types import event_weights_for
 from penchant.data.events import Events, Kind
-from penchant.data.ratings import Ratings
+from penchant.data.ratings import By, Ratings
 from penchant.data.scale import Bounds
+from penchant.data.splits import default_by
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_bounds, checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
+from penchant.fitting.ranker import with_learned_ranker
 from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
@@ -37,6 +40,8 @@ def fit(
     data: Any,
     solver: Solver | None = None,
     *,
+    by: By | None = None,
+    event_weights: Mapping[str, float] | None = None,
     seed: int = 0,
     threads: int | None = None,
     validation: Any = None,
@@ -52,8 +57,12 @@ def fit(
 
     Args:
         data: Anything that `read` takes.
-        solver: The one solver to run. Without it, ratings get `Bayesian` for predictions and a
-            self-tuned `ImplicitALS` for lists, and counts get the latter alone.
+        solver: The one solver to run. Without it, ratings get `Bayesian` for predictions, and
+            lists come from a self-tuned `ImplicitALS` and other scorers, in a learned mix.
+        by: What those lists learn to predict, in the words of `split`. By default it is how this
+            part was split, or else "time" with a clock, "latest" with an order, or "random".
+        event_weights: Such as `{"view": 1, "purchase": 5, "dislike": -1}`. Lists predict the
+            heaviest type, and only it makes an item seen. Usual names need no weights.
         seed: One seed gives the same model, bit for bit, on any number of threads.
         threads: How many to use; all the cores by default.
         validation: Held-out ratings. The fit stops when their error no longer falls, and keeps
@@ -72,21 +81,35 @@ def fit(
             terminal. A function is called with the stage, the steps done and the most there can be.
     """
     check_solver(solver)
+    limits.check_choice("by", by, get_args(By))
     given_bounds = checked_bounds(bounds)
     rng = np.random.default_rng(whole("seed", seed, 0, 2**63 - 1))
     if threads is not None:
         threads = whole("threads", threads, 1, limits.THREADS)
     with pool.using(threads), progress_bar(progress) as report:
         tables = read_tables(user_attributes, item_attributes)
-        with _training_data(data, solver, tables, client, histories, given_bounds) as held:
+        with _training_data(
+            data, solver, tables, client, histories, given_bounds, event_weights, by
+        ) as held:
             for_ratings = Bayesian() if client is None else ALS()
             solvers = (solver,) if solver else default_solvers(held.kind, for_ratings)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
-            state = replace(state, history=held.history() if histories else None)
+            learns = solver is None and (histories or client is None)
+            state = replace(
+                state,
+                history=held.history() if histories or learns else None,
+                event_weights=held.event_weights,
+                event_weights_given=event_weights is not None,
+            )
+        state = with_attributes(state, held.tables, held.everyone)
+        if learns:
+            state = with_learned_ranker(
+                state, by or held.by or default_by(state.histories()), rng, report
+            )
         access = access_of(data, validation, start, user_attributes, item_attributes)
-        return Model(with_attributes(state, held.tables, held.everyone), Provenance(access))
+        return Model(state if histories else replace(state, history=None), Provenance(access))
 
 
 class _TrainingData(NamedTuple):
@@ -97,11 +120,20 @@ class _TrainingData(NamedTuple):
     everyone: tuple[Vocabulary, Vocabulary]
     """Also the ids that have no events, such as a matrix's empty rows."""
     tables: Tables
+    event_weights: dict[str, float]
+    by: By | None
 
 
 @contextmanager
 def _training_data(
-    data: Any, solver: Solver | None, tables: Tables, client: Any, histories: bool, bounds: Bounds
+    data: Any,
+    solver: Solver | None,
+    tables: Tables,
+    client: Any,
+    histories: bool,
+    bounds: Bounds,
+    given_weights: Any,
+    by: By | None,
 ) -> Iterator[_TrainingData]:
     """Read the data into this process, or onto a cluster's workers."""
     if client is not None:
@@ -109,10 +141,24 @@ def _training_data(
 
         with on_cluster(data, client, solver, kind_for(solver), histories) as held:
             ids, kind = held.vocabularies, held.kind
-            yield _TrainingData(held, kind, lambda: Events(held.history(), kind), ids, ids, tables)
+            yield _TrainingData(
+                held,
+                kind,
+                lambda: Events(held.history(), kind),
+                ids,
+                ids,
+                tables,
+                event_weights_for((), given_weights),
+                None,
+            )
         return
     everything = read(data, kind=kind_for(solver, data))
     everything.check_fittable(bounds)
+    if by in ("time", "latest"):
+        everything.required_times()
+    weights = event_weights_for(everything.events.type_names, given_weights)
+    if weights:
+        everything = replace(everything, events=everything.events.with_event_weights(weights))
     ratings = _without_empty_rows(everything)
     features = (
         side_features.features_of(tables[USERS], ratings.users, "user"),
@@ -121,7 +167,14 @@ def _training_data(
     problem, history = LocalProblem(ratings.pairs, features), ratings.events.compacted
     ids, everyone = (ratings.users, ratings.items), (everything.users, everything.items)
     yield _TrainingData(
-        problem, ratings.kind, history, ids, everyone, with_log_titles(tables, everything)
+        problem,
+        ratings.kind,
+        history,
+        ids,
+        everyone,
+        with_log_titles(tables, everything),
+        weights,
+        everything.by,
     )
 
 

@@ -66,11 +66,11 @@ def completed(
         solver, preference_range, problem.sample(_SAMPLE / moments.size, rng), rng, progress
     )
     point = search.run(highest_rank)
-    growth = _noise_level(problem.shape) / _noise_level(search.shape)
+    growth = noise_level(problem.shape) / noise_level(search.shape)
     return search.settings(point._replace(regularization=point.regularization * growth))
 
 
-def _noise_level(shape: tuple[int, int]) -> float:
+def noise_level(shape: tuple[int, int]) -> float:
     """The largest singular value of unit noise, in step with which the best penalty grows."""
     return float(np.sqrt(shape).sum())
 
@@ -119,9 +119,8 @@ class _Search:
         held = rng.random(len(sample.data)) < _HELD_OUT
         held[sample.indptr[:-1] + rng.integers(sample.counts)] = False  # everyone keeps an item
         self._problem = LocalProblem(sample.where(~held))
-        liked = sample.where(
-            held & (sample.data >= preference_range[1] if preference_range else sample.data > 0)
-        )
+        wanted = sample.data >= preference_range[1] if preference_range else sample.data > 0
+        liked = sample.where(held & wanted & (sample.weights is None or sample.weights > 0))
         users = rng.permutation(np.flatnonzero(liked.counts))
         self._validation_users = np.sort(users[: max(1000, int(_SCORES / sample.n_columns))])
         self._liked, self._seen = (
@@ -148,7 +147,7 @@ class _Search:
         """The best point found."""
         given = self._given
         density = len(self._values) / (self.shape[USERS] * self.shape[ITEMS])
-        penalty, weight = 0.3 * _noise_level(self.shape), max(1.0, 0.7 / density**0.5)
+        penalty, weight = 0.3 * noise_level(self.shape), max(1.0, 0.7 / density**0.5)
         rank = min(given.rank or _FIRST_RANK, _FIRST_RANK)
         point = _Point(rank, penalty, weight, given.compression or 0.0)
         if len(self._validation_users) < _FEWEST_USERS:

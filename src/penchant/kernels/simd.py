@@ -177,6 +177,17 @@ def at_least(typing: Any, vector: Any, floor: Any) -> Any:
 
 
 @primitive
+def above(typing: Any, vector: Any, floor: Any) -> Any:
+    """1 in each lane that is above a floor, and 0 in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low = _spread(context, builder, values[1], floor, vector.lanes)
+        return builder.uitofp(builder.fcmp_ordered(">", values[0], low), vector.llvm)
+
+    return vector(vector, floor), generate
+
+
+@primitive
 def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
     """An integer with one bit set for each lane at or above the threshold."""
 

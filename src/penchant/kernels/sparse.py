@@ -95,6 +95,19 @@ class CSR:
         _copy_runs(self, self.indptr[rows], taken.counts, taken, taken.indptr)
         return self._weighted(taken, lambda weights: weights.take(rows))
 
+    def renumbered(self, rows: Indices, columns: Indices, shape: tuple[int, int]) -> Self:
+        """The matrix with a new index for each row and column. Those given -1 lose their cells."""
+        kept = self
+        if min(rows.min(initial=0), columns.min(initial=0)) < 0:
+            kept = self.where(np.repeat(rows >= 0, self.counts) & (columns >= 0)[self.indices])
+        unmoved = np.array_equal(columns, np.arange(len(columns)))
+        indices = kept.indices if unmoved else columns[kept.indices]
+        if not all(np.all(np.diff(new[new >= 0]) > 0) for new in (rows, columns)):
+            return self.from_cells(rows[kept.row_indices()], indices, kept.data, shape)
+        indptr = np.zeros(shape[0] + 1, np.int64)
+        indptr[rows[rows >= 0] + 1] = kept.counts[rows >= 0]
+        return type(self)(np.cumsum(indptr), indices, kept.data, shape[1])
+
     def search(self, rows: Indices, columns: Indices) -> tuple[Offsets, Mask]:
         """Where each cell is or would go, and whether it is there. Rows must be in range."""
         places, found = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)

@@ -160,9 +160,11 @@ def _select(
                 for h in range(np.uint64(slot), np.uint64(slot + height)):
                     hopeful |= scratch[_LENGTH, h] * longest[panel] >= scratch[_FLOOR, h]
                 if hopeful and height == 1:
-                    _offer(*where, slot, found, scores, scratch, zero_tile(1, TILE_WIDTH))
+                    _score_panel(*where, slot, found, scores, scratch, zero_tile(1, TILE_WIDTH))
                 elif hopeful:
-                    _offer(*where, slot, found, scores, scratch, zero_tile(TILE_HEIGHT, TILE_WIDTH))
+                    _score_panel(
+                        *where, slot, found, scores, scratch, zero_tile(TILE_HEIGHT, TILE_WIDTH)
+                    )
                 slot, active = slot + height, active or hopeful
             if not active:
                 break
@@ -170,14 +172,11 @@ def _select(
             query = base + slot
             for cell in range(indptr[query], indptr[query + 1]):
                 hidden[np.uint32(places[seen[cell]]) // TILE_WIDTH, slot] = 0
-            for end in range(found.shape[1] - 1, 0, -1):  # heapsort: the worst goes last
-                item, score = found[query, end], scores[query, end]
-                found[query, end], scores[query, end] = found[query, 0], scores[query, 0]
-                _replace_worst(found, scores, query, end, item, score)
+            sort_heap(found, scores, query)
 
 
 @inline
-def _offer(
+def _score_panel(
     panels: Floats,
     panel: int,
     depth: int,
@@ -206,18 +205,28 @@ def _offer(
                 lane = lowest_bit(hits)
                 hits &= hits - 1
                 item, score = order[panel * TILE_WIDTH + lane], scratch[_SCORES, lane]
-                if _worse(scores[query, 0], found[query, 0], score, item):
-                    _replace_worst(found, scores, query, found.shape[1], item, score)
+                if worse(scores[query, 0], found[query, 0], score, item):
+                    replace_worst(found, scores, query, found.shape[1], item, score)
             scratch[_FLOOR, own] = scores[query, 0]
 
 
 @inline
-def _worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
+def worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
+    """Whether the first comes after the second in a list. Ties go to the lower index."""
     return bool((score < other_score) | ((score == other_score) & (item > other_item)))
 
 
+@inline
+def sort_heap(found: Indices, scores: Floats, query: int) -> None:
+    """Heapsort a query's row, so that its best item is first."""
+    for end in range(found.shape[1] - 1, 0, -1):
+        item, score = found[query, end], scores[query, end]
+        found[query, end], scores[query, end] = found[query, 0], scores[query, 0]
+        replace_worst(found, scores, query, end, item, score)
+
+
 @helper
-def _replace_worst(
+def replace_worst(
     found: Indices, scores: Floats, query: int, size: int, item: int, score: np.float32
 ) -> None:
     """Put an item in place of the root of a query's heap, which is its worst."""
@@ -225,9 +234,9 @@ def _replace_worst(
     while 2 * np.int64(node) + 1 < size:
         child = np.uint64(2 * np.int64(node) + 1)
         other = min(child + one, np.uint64(size - 1))
-        if _worse(scores[row, other], found[row, other], scores[row, child], found[row, child]):
+        if worse(scores[row, other], found[row, other], scores[row, child], found[row, child]):
             child = other
-        if not _worse(scores[row, child], found[row, child], score, item):
+        if not worse(scores[row, child], found[row, child], score, item):
             break
         found[row, node], scores[row, node] = found[row, child], scores[row, child]
         node = child

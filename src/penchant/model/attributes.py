@@ -10,6 +10,7 @@ from penchant.data.events import Kind
 from penchant.data.history import History
 from penchant.data.html import html_table
 from penchant.data.ratings import counted
+from penchant.data.report import Report
 from penchant.kernels.arrays import Floats, Mask
 from penchant.model.lookup import find_items
 from penchant.model.provenance import Provenance
@@ -103,6 +104,16 @@ class ModelAttributes:
     def settings(self) -> tuple[Settings, ...]:
         """The solvers that made the model, with every setting that they derived filled in."""
         return self._state.settings
+
+    @property
+    def report(self) -> Report:
+        """What the default fit chose for its lists, and their score beside a simple baseline."""
+        ranker, choice = self._state.ranker, self._state.choice
+        pairs = zip(ranker.scorers, ranker.weights, strict=True)
+        names = [scorer.name for scorer, weight in pairs if weight.value or ranker.network]
+        if choice is None:
+            return Report([f"Lists use a fixed sum of {', '.join(names)}."])
+        return Report(choice.lines(names, ranker.network is not None))
 
     @property
     def kind(self) -> Kind:

@@ -1,5 +1,6 @@
 """Putting attributes into a model, and estimating from them the rows that have no events."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -54,7 +55,7 @@ def with_attributes(
         titles = np.full(len(items), None) if titles is None else titles.copy()
         titles[items.find(table.ids.ids)] = table.titles
     features = user_features or state.features[USERS], item_features or state.features[ITEMS]
-    return replace(state, features=features, titles=titles)
+    return replace(state, features=features, titles=titles).refreshed()
 
 
 def _grown(
@@ -70,7 +71,12 @@ def _grown(
     features = (state.features[side] or FeatureTable(len(old))).take(numbering.sources())
     features = features.updated(rows, table.features)
     counts = numbering.move(state.counts[side], np.zeros(len(ids), np.int64))
-    return ids, numbering._replace(estimate=partial(_estimate, features, counts)), features
+    return ids, numbering._replace(estimate=estimator(features, counts)), features
+
+
+def estimator(features: FeatureTable, counts: Offsets) -> Callable[[Floats, bool], None]:
+    """A `Renumbering.estimate` for rows with these attributes and numbers of events."""
+    return partial(_estimate, features, counts)
 
 
 def _estimate(features: FeatureTable, counts: Offsets, values: Floats, for_ratings: bool) -> None:

@@ -28,7 +28,7 @@ def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, 
     lookup.report("")
     if use == "similar":
         return similarity.vectors(rows)
-    fixed_sum = state.ranker.combination
+    fixed_sum = state.ranker.fixed_sum
     if at == ITEMS:
         return fixed_sum.index.vectors(rows)
     width = fixed_sum.index.vectors(rows[:0]).shape[1]

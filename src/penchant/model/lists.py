@@ -40,7 +40,14 @@ class Lists:
         n = min(n, self._n_items)
         if repeats == "only":
             return self._own_items(queries, n, excluded)
-        return self._combination.top(queries, n, excluded, repeats)
+        log, ranker = queries.log, self._state.ranker
+        if queries.known or (has_history := log.cells.counts.take(queries.rows) > 0).all():
+            return self._combination.top(queries, n, excluded, repeats)
+        lists = ranker.for_strangers.top(self.stranger(), n, excluded, repeats)
+        if has_history.any():
+            others = queries._replace(rows=queries.rows[has_history])
+            return _mixed(lists, self._combination.top(others, n, excluded, repeats), has_history)
+        return lists[0].repeat(len(has_history), 0), lists[1].repeat(len(has_history), 0)
 
     def for_users(
         self, users: Indices, n: int, excluded: Mask | None, repeats: Repeats = False
@@ -52,10 +59,7 @@ class Lists:
             lists = self.top(Queries(log, part[part >= 0], True), n, excluded, repeats)
             if part.min(initial=0) >= 0:
                 return lists
-            rows = np.where(part >= 0, np.cumsum(part >= 0), 0)
-            both = zip(self.top(self.stranger(), n, excluded, repeats), lists, strict=True)
-            items, scores = (np.concatenate(pair)[rows] for pair in both)
-            return items, scores
+            return _mixed(self.top(self.stranger(), n, excluded, repeats), lists, part >= 0)
 
         return map(batch, self._batches(users, n))
 
@@ -68,22 +72,19 @@ class Lists:
 
     def score(self, queries: Queries, positions: Indices, items: Indices) -> Floats:
         """The list score of each item for the query at the matching position. Positions ascend."""
+        if not queries.known and not len(queries.log):
+            return self._state.ranker.for_strangers.score(queries, positions, items)
         return self._combination.score(queries, positions, items)
-
-    def reasons(self, query: Queries, item: int) -> tuple[Indices, Floats]:
-        """The items of one history that raise an item's score, with their shares, largest first."""
-        found = (scorer.contributions(query, item) for scorer in self._state.ranker.scorers)
-        parts, items = next(it for it in found if it is not None), query.pairs().indices
-        parts[items == item] = 0
-        order = np.argsort(-parts, kind="stable")[: np.count_nonzero(parts > 0)]
-        return items[order], parts[order] / parts[order].sum()
 
     def _batches(self, rows: Indices, n: int) -> Iterator[Indices]:
         size = max(1, _BATCH_ENTRIES // max(64, min(n, self._n_items)))
         return (rows[start : start + size] for start in range(0, max(1, len(rows)), size))
 
     def _own_items(self, queries: Queries, n: int, excluded: Mask | None) -> Batch:
-        own = queries.pairs()
+        log = queries.log.take(queries.rows)
+        own = Events(log.of_weight(lambda weights: weights == 1), log.kind).latest().cells
+        disliked = log.of_weight(lambda weights: weights < 0)
+        own = own.where(~disliked.search(own.row_indices(), own.indices)[1])
         own = own if excluded is None else own.where(~excluded[own.indices])
         positions = own.row_indices()
         scores = self.score(queries, positions, own.indices)
@@ -93,6 +94,13 @@ class Lists:
         for out, values in zip(batch, (own.indices, scores), strict=True):
             out[positions[ranks < n], ranks[ranks < n]] = values[order[ranks < n]]
         return batch
+
+
+def _mixed(stranger: Batch, others: Batch, is_other: Mask) -> Batch:
+    """The others' lists where `is_other` says, and the one of a stranger in the remaining rows."""
+    rows = np.where(is_other, np.cumsum(is_other), 0)
+    items, scores = (np.concatenate(pair)[rows] for pair in zip(stranger, others, strict=True))
+    return items, scores
 
 
 def checked_repeats(repeats: Any) -> Repeats:

@@ -18,7 +18,7 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
     if ranking is not None:
         ends = ranking["liking"]
         kind, liked_value = ("counts", 1.0) if ends is None else ("ratings", ends[1])
-        settings = ranking | {"preference_range": ends, "shrinkage": 0.4}
+        settings = ranking | {"preference_range": ends, "shrinkage": 0.4, "lanes": []}
         scorers.append(settings | {"name": "factors", "weight": [1, 0]})
         total = arrays["users.ranking.factors"].sum(axis=0, dtype=np.float64)
         average = total / max(1, np.count_nonzero(arrays["users.counts"]))
@@ -35,4 +35,5 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
     history: dict[str, Any] = {"valued": True, "time_kind": None, "type_names": []}
     added = {"kind": kind, "liked_value": liked_value, "scorers": scorers, "history": history}
     added["similarity"] = {"factors": [[1, 10]], "content": 0}
+    added |= {"event_weights": [], "event_weights_given": False, "choice": None}
     return description | added, arrays

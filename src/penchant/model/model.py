@@ -19,6 +19,7 @@ from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
 from penchant.model.cold_start import read_tables, with_attributes
 from penchant.model.embeddings import Side, Use, vector_frame, vectors_of
+from penchant.model.explanation import Explanation, ScoredItem, explanation
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
@@ -37,13 +38,6 @@ if TYPE_CHECKING:
 
 _PREDICTED = "An unknown id is predicted as one with no ratings."
 _LISTED = "An unknown user gets what is popular and well liked, and an unknown item is ignored."
-
-
-class ScoredItem(NamedTuple):
-    """One entry of a list of items."""
-
-    item: Id
-    score: float
 
 
 class ScoredUser(NamedTuple):
@@ -109,7 +103,7 @@ class Model(ModelAttributes):
 
         They come from `only`, if given, and never from `exclude`. Scores order one list, and are
         not ratings. `repeats=True` lets the user's own items compete, and "only" lists just those.
-        With neither a user nor a history, it lists what is popular and well liked.
+        With neither a user nor a history, it lists what is popular now and well liked.
 
         `where={"genres": "Comedy"}` keeps the items with a value of an attribute, with any in a
         list, or within `(low, high)`. `boost={item: 2}` multiplies an item's odds.
@@ -227,12 +221,12 @@ class Model(ModelAttributes):
         """The users most like this one, scored as in `similar_items`."""
         return self._similar(ScoredUser, USERS, user, n)
 
-    def explain(
-        self, user: Any, item: Any, n: int = 10, *, history: Any = None
-    ) -> list[ScoredItem]:
+    def explain(self, user: Any, item: Any, n: int = 10, *, history: Any = None) -> Explanation:
         """The items of the user's history that do most for this item's place in their list.
 
-        A score is a share of all that speaks for the item, so all the shares add up to 1.
+        A score is a share of all that speaks for the item, so all the shares add up to 1. Each
+        reason's `kind` names the scorer through which it counts most, and the result's `kinds` has
+        every scorer's share, popularity included.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         strict = Lookup(state, "error")
@@ -245,8 +239,7 @@ class Model(ModelAttributes):
         else:
             query = Queries.visitors(visitor_log(state, user, history, lookup))
         lookup.report("The rest of the history is used.")
-        found, shares = self._lists.reasons(query, column)
-        return self._scored(ScoredItem, ITEMS, found[:n], shares[:n])
+        return explanation(state, query, column, n)
 
     def update(
         self,

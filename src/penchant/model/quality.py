@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Indices, Offsets
+from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.sparse import CSR
 
 
@@ -17,6 +17,14 @@ class ListQuality(NamedTuple):
     map: Doubles
     mrr: Doubles
     hit_rate: Doubles
+
+
+def well_liked(ratings: Floats) -> float:
+    """The rating at which the top third begins, and above the lowest: 4 of MovieLens's 5 stars."""
+    third, lowest = np.quantile(ratings, 2 / 3, method="lower"), ratings.min()
+    if third == lowest < ratings.max():
+        third = ratings[ratings > lowest].min()
+    return float(str(third))
 
 
 def list_quality(found: Indices, relevant: CSR, totals: Offsets, n: int) -> ListQuality:

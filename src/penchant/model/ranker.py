@@ -5,22 +5,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
-from penchant.kernels.arrays import Floats, Indices, Mask, align, padded
-from penchant.kernels.pairs import score_pairs
-from penchant.kernels.top import InnerProductIndex
-from penchant.scorers.base import Queries, Scorer
-from penchant.scorers.registry import Weight
+from penchant.kernels.arrays import Floats
+from penchant.limits import real
+from penchant.model.features import FeatureMaker
+from penchant.model.fixed_sum import FixedSum
+from penchant.model.learned import Learned, Network
+from penchant.scorers.base import Scorer
+from penchant.scorers.history import EventScale
+from penchant.scorers.registry import SCORERS, Weight
+from penchant.scorers.saved import LARGEST, Arrays, Saved, require
 from penchant.solvers.factors import RatingFactors
+from penchant.solvers.problem import ITEMS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranker:
     """Everything that decides a list, apart from the history."""
 
     scorers: tuple[Scorer, ...]
     weights: tuple[Weight, ...]
+    """Of each scorer in the fixed sum."""
+    scale: EventScale | None = None
+    """Present if any scorer is fitted from the log."""
+    network: Network | None = None
+    """If present, it ranks, and the fixed sum only proposes candidates."""
 
     @cached_property
     def rating_model(self) -> RatingFactors | None:
@@ -36,67 +44,57 @@ class Ranker:
         return replace(self, scorers=tuple(map(change, self.scorers)))
 
     @cached_property
-    def combination(self) -> "FixedSum":
-        """What makes lists from the scorers."""
+    def fixed_sum(self) -> FixedSum:
+        """The weighted sum of the scorers that are inner products."""
         return FixedSum(self.scorers, self.weights)
 
+    @cached_property
+    def features(self) -> FeatureMaker:
+        """What finds candidates and their features."""
+        assert self.scale is not None
+        return FeatureMaker(self.scorers, self.scale, len(self.factors(ITEMS)[0]))
 
-class FixedSum:
-    """A weighted sum of inner products is one inner product, so its top items are found quickly.
+    @cached_property
+    def combination(self) -> FixedSum | Learned:
+        """What makes lists from the scorers."""
+        if self.network is None:
+            return self.fixed_sum
+        return Learned(self.fixed_sum, self.features, self.network)
 
-    Pruning by vector length is tightest when the two sides have similar proportions. So weights go
-    on the items' side, and item biases that share a `half_history` share one column.
-    """
+    @cached_property
+    def for_strangers(self) -> FixedSum:
+        """What makes the list of someone with no history."""
+        current = tuple(scorer for scorer in self.scorers if scorer.knows_what_is_current)
+        return FixedSum(current[:1], (Weight(1),)) if current else self.fixed_sum
 
-    def __init__(self, scorers: tuple[Scorer, ...], weights: tuple[Weight, ...]) -> None:
-        blocks: list[tuple[Floats, Any, float]] = []
-        biases: dict[float, Any] = {}
-        for scorer, (weight, half_history) in zip(scorers, weights, strict=True):
-            items, users, bias = scorer.inner_product()
-            if items is not None:
-                blocks.append((np.float32(weight) * items, users, half_history))
-            if bias is not None:
-                biases[half_history] = biases.get(half_history, 0) + np.float32(weight) * bias
-        blocks += [(bias[:, None], None, half_history) for half_history, bias in biases.items()]
-        self.index = InnerProductIndex.pack(np.concatenate([it[0] for it in blocks], axis=1))
-        ends = np.cumsum([items.shape[1] for items, *_ in blocks]).tolist()
-        self._width = padded(ends[-1])
-        self._blocks = [
-            (slice(end - items.shape[1], end), users, items.shape[1])
-            for end, (items, users, _) in zip(ends, blocks, strict=True)
+    def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
+        """Its keys of the model file's description, and its arrays."""
+        description: dict[str, Any] = {"scorers": []}
+        arrays: Arrays = {}
+        for scorer, weight in zip(self.scorers, self.weights, strict=True):
+            settings, own = scorer.to_arrays()
+            description["scorers"].append(settings | {"name": scorer.name, "weight": weight})
+            arrays |= own
+        for key, part in ("event_scale", self.scale), ("network", self.network):
+            if part is not None:
+                description[key], own = part.to_arrays()
+                arrays |= own
+        return description, arrays
+
+    @classmethod
+    def from_arrays(cls, description: dict[str, Any], saved: Saved) -> Self:
+        """The reverse of `to_arrays`."""
+        described, scale = description["scorers"], description.get("event_scale")
+        require(len({it["name"] for it in described}) == len(described), "a scorer is repeated")
+        weights = [
+            Weight(*(real("A weight", x, 0, LARGEST) for x in it["weight"])) for it in described
         ]
-        self._half_history = np.zeros(self._width, np.float32)
-        for (columns, *_), (*_, half_history) in zip(self._blocks, blocks, strict=True):
-            self._half_history[columns] = half_history
-        self._shrinks = self._half_history.any()
-        self._only_block: Callable[[Queries], Floats] | None = None
-        if len(blocks) == 1 and not self._shrinks:
-            self._only_block = blocks[0][1]
-
-    def user_vectors(self, queries: Queries) -> Floats:
-        """An aligned row for each query."""
-        if self._only_block is not None:
-            return self._only_block(queries)
-        vectors = np.zeros((len(queries.rows), self._width), np.float32)
-        for columns, users, width in self._blocks:
-            vectors[:, columns] = users(queries)[:, :width] if users else 1
-        if self._shrinks:
-            lengths = queries.log.pairs.counts.take(queries.rows)[:, None].astype(np.float32) + 1
-            vectors *= lengths / (lengths + self._half_history)
-        return vectors
-
-    def top(
-        self, queries: Queries, n: int, excluded: Mask | None, repeats: bool
-    ) -> tuple[Indices, Floats]:
-        """The `n` best items of each query and their scores, padded with -1."""
-        index, vectors = self.index, self.user_vectors(queries)
-        indptr, seen = queries.seen()
-        bits = index.padding if excluded is None else index.excluding(excluded)
-        return index.best(vectors, indptr * 0 if repeats else indptr, seen, bits, n)
-
-    def score(self, queries: Queries, positions: Indices, items: Indices) -> Floats:
-        """The score of each item for the query at the matching position. Positions ascend."""
-        distinct, columns = np.unique(items, return_inverse=True)
-        vectors = self.user_vectors(queries), align(self.index.vectors(distinct))
-        biases = (np.zeros(len(side), np.float32) for side in vectors)
-        return score_pairs(*vectors, next(biases), next(biases), positions, columns.astype("i"))
+        scorers = tuple(SCORERS[it["name"]].from_arrays(it, saved) for it in described)
+        ranker = cls(scorers, tuple(weights), scale and EventScale.from_arrays(scale, saved))
+        weighted = (it for it, weight in zip(scorers, weights, strict=True) if weight.value)
+        require(any(it.factors(ITEMS) is not None for it in weighted), "it has no factors")
+        if "network" not in description:
+            return ranker
+        require(scale is not None, "its network has no scale of events")
+        count = len(ranker.features.owners)
+        return replace(ranker, network=Network.from_arrays(description["network"], saved, count))

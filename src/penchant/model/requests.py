@@ -53,6 +53,8 @@ def visitor_log(
     if len(events) < len(history.items):  # it was read by another model, or before a removal
         lookup.many(ITEMS, history.items)
     check_values(state, events.cells.data)
+    if state.event_weights:
+        events = events.with_event_weights(state.event_weights)
     known = -1 if user is None else lookup.one(USERS, user)
     if known < 0 or state.history is None:
         return events.compacted()
@@ -66,7 +68,7 @@ def history_of(state: ModelState, data: Any, **options: Any) -> History:
 
 
 def _type_names(state: ModelState) -> tuple[str, ...]:
-    return () if state.history is None else state.history.type_names
+    return tuple(state.event_weights)
 
 
 def check_values(state: ModelState, values: np.ndarray) -> None:

@@ -95,6 +95,8 @@ class Rules:
 
         A fixed sum has no such unit, so it is read off how fast scores fall in sample lists.
         """
+        if self._state.ranker.network is not None:
+            return 1.0
         lists, counts = self._lists, self._state.counts[USERS]
         queries = lists.stranger()
         if self._state.history is not None and counts.any():

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data.event_types import event_weights_for
 from penchant.data.events import Events, Kind
 from penchant.data.features import FeatureTable
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.runs import survey
 from penchant.kernels.sparse import CSR
 from penchant.limits import check_choice, real, whole
+from penchant.model.choice import RankerChoice
 from penchant.model.migration import from_format_1
 from penchant.model.ranker import Ranker
 from penchant.model.state import ModelState, SimilarityWeights
-from penchant.scorers.registry import SCORERS, Weight
 from penchant.scorers.saved import FLOAT32_MAX, LARGEST, SIDES, Arrays, Saved, require
 from penchant.solvers.registry import SOLVERS
 from penchant.solvers.training import Epoch
@@ -36,16 +37,16 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
         "settings": [[type(solver).__name__, asdict(solver)] for solver in state.settings],
         "last_batch": state.last_batch,
         "similarity": state.similarity._asdict(),
-        "scorers": [],
+        "event_weights": list(state.event_weights.items()),
+        "event_weights_given": state.event_weights_given,
+        "choice": state.choice and asdict(state.choice),
     }
     arrays: Arrays = {"curve": np.array(state.curve, np.float64).reshape(-1, 3)}
     for name, ids, counts in zip(SIDES, state.vocabularies, state.counts, strict=True):
         arrays |= {f"{name}.vocabulary.{key}": array for key, array in ids.to_arrays().items()}
         arrays[f"{name}.counts"] = counts
-    for scorer, weight in zip(state.ranker.scorers, state.ranker.weights, strict=True):
-        settings, own = scorer.to_arrays()
-        description["scorers"].append(settings | {"name": scorer.name, "weight": weight})
-        arrays |= own
+    described, own = state.ranker.to_arrays()
+    description, arrays = description | described, arrays | own
     if (log := state.history) is not None:
         keys = "valued", "time_kind", "type_names"
         description["history"] = {key: getattr(log, key) for key in keys}
@@ -70,7 +71,7 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
         saved.array("users.counts", np.int64, (len(users),), 0, len(items)),
         saved.array("items.counts", np.int64, (len(items),), 0, len(users)),
     )
-    kind, ranker = description["kind"], _ranker(description["scorers"], saved)
+    kind, ranker = description["kind"], Ranker.from_arrays(description, saved)
     check_choice("kind", kind or "", ["ratings"] if ranker.rating_model else ["ratings", "counts"])
     low, high = (
         open_end if bound is None else real("a bound", bound, -1e308, 1e308)
@@ -78,12 +79,19 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
     )
     require(low <= high, "its bounds are reversed")
     curve = np.asarray(arrays["curve"], np.float64).tolist()
-    has_history = "history.items" in arrays
+    weights = event_weights_for(
+        tuple(name for name, _ in description["event_weights"]),
+        dict(description["event_weights"]) or None,
+    )
+    history = None
+    if "history.items" in arrays:
+        history = _history(description["history"], saved, counts, kind)
+        require(history.type_names == tuple(weights), "its event types are not its history's")
     return ModelState(
         vocabularies=(users, items),
         counts=counts,
         kind=kind,
-        history=_history(description["history"], saved, counts, kind) if has_history else None,
+        history=history.with_event_weights(weights) if history and weights else history,
         ranker=ranker,
         bounds=(low, high),
         bounds_given=bool(description["bounds_given"]),
@@ -93,6 +101,9 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
         titles=_titles(saved) if "titles" in arrays else None,
         features=(_features(saved, 0), _features(saved, 1)),
         similarity=_similarity(description["similarity"]),
+        event_weights=weights,
+        event_weights_given=bool(description["event_weights_given"]),
+        choice=_choice(description["choice"]),
         last_batch=str(description["last_batch"]),
     )
 
@@ -121,14 +132,12 @@ def _vocabulary(arrays: Arrays, prefix: str) -> Vocabulary:
     return vocabulary
 
 
-def _ranker(described: list[dict[str, Any]], saved: Saved) -> Ranker:
-    require(len({it["name"] for it in described}) == len(described), "a scorer is repeated")
-    ranker = Ranker(
-        tuple(SCORERS[it["name"]].from_arrays(it, saved) for it in described),
-        tuple(Weight(*(real("a weight", x, 0, LARGEST) for x in it["weight"])) for it in described),
-    )
-    require(bool(ranker.factors(0)), "it has no factors")
-    return ranker
+def _choice(described: dict[str, Any] | None) -> RankerChoice | None:
+    if described is None:
+        return None
+    choice = RankerChoice(**described)
+    list(choice.lines([], True))  # fails on a value of the wrong type
+    return choice
 
 
 def _history(

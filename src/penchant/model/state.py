@@ -11,12 +11,18 @@ from penchant.data.features import FeatureTable
 from penchant.data.titles import Catalogue
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
-from penchant.kernels.arrays import Offsets
+from penchant.kernels.arrays import Floats, Offsets
+from penchant.model.choice import RankerChoice
 from penchant.model.ranker import Ranker
+from penchant.scorers.base import Training
 from penchant.scorers.changes import Renumbering
+from penchant.scorers.history import EventScale
 from penchant.solvers.factors import RatingFactors
+from penchant.solvers.problem import ITEMS, USERS
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch
+
+_LEARNED_TYPES = 8
 
 
 class SimilarityWeights(NamedTuple):
@@ -53,6 +59,11 @@ class ModelState:
     features: tuple[FeatureTable | None, FeatureTable | None] = None, None
     """The attributes of the users and of the items, with a row for each id."""
     similarity: SimilarityWeights = field(default_factory=SimilarityWeights)
+    event_weights: dict[str, float] = field(default_factory=dict)
+    """The weight of each event type, in the order of their numbers."""
+    event_weights_given: bool = False
+    choice: RankerChoice | None = None
+    """What the default fit chose."""
     last_batch: str = ""
     """The digest of the last counts that were added."""
 
@@ -75,6 +86,32 @@ class ModelState:
         if self.history is None:
             raise SettingError(f"This model was fitted without its users' histories. {remedy}")
         return self.history
+
+    def training(self, scale: EventScale) -> Training:
+        """What the scorers that come from the log are fitted on."""
+        shape = len(self.counts[USERS]), len(self.counts[ITEMS])
+        log, table = self.history or Events.empty(shape, self.kind), self.features[ITEMS]
+        wanted = not self.event_weights_given and len(set(log.type_weights)) > 1
+        types = [at for at, weight in enumerate(log.type_weights) if wanted and weight >= 0]
+        types = sorted(types, key=log.type_weights.__getitem__)[:_LEARNED_TYPES]
+        return Training(
+            log, scale, self.counts[ITEMS], None if table is None else table.tfidf, tuple(types)
+        )
+
+    def refreshed(self, changes: Floats | None = None) -> Self:
+        """The model with its scorers caught up with its history and attributes.
+
+        `changes` says for each item how many events have come or gone around it.
+        """
+        if (scale := self.ranker.scale) is None:
+            return self
+        if changes is None or self.history is None:
+            changes = np.zeros(len(self.counts[ITEMS]), np.float32)
+        else:
+            scale = scale.at_end_of(self.history)
+        training = self.training(scale)
+        ranker = self.ranker.mapped(lambda scorer: scorer.refreshed(training, changes))
+        return replace(self, ranker=replace(ranker, scale=scale))
 
     def renumbered(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant.data.ratings import Ratings
 from penchant.errors import InputError
-from penchant.kernels.arrays import Indices
+from penchant.kernels.arrays import Floats, Indices
 from penchant.model.state import ModelState
 from penchant.scorers.changes import Renumbering, Update
 from penchant.solvers.moments import Moments
@@ -26,7 +26,11 @@ def without(state: ModelState, users: Indices, items: Indices) -> ModelState:
         vocabularies.append(ids.take(kept))
         numberings.append(Renumbering(indices, len(kept)))
     kept_ids = vocabularies[USERS], vocabularies[ITEMS]
-    return state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS])
+    changes = np.zeros(len(state.counts[ITEMS]), np.float32)
+    if state.history is not None:  # so large that these items' scores are fitted again at once
+        changes[state.history.cells.take(users[users >= 0]).indices] = 1e12
+    changes = numberings[ITEMS].move(changes, np.zeros(len(kept_ids[ITEMS]), np.float32))
+    return state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS]).refreshed(changes)
 
 
 def with_batch(state: ModelState, batch: Ratings) -> ModelState:
@@ -43,7 +47,11 @@ def with_batch(state: ModelState, batch: Ratings) -> ModelState:
     numberings = Renumbering(old_users, len(users)), Renumbering(old_items, len(items))
     grown = state.renumbered((users, items), *numberings, ranker=state.ranker)
     before = grown.histories()
-    added = batch.events.renumbered(batch_users, batch_items, before.shape).following(before)
+    added = (
+        batch.events.with_event_weights(state.event_weights)
+        .renumbered(batch_users, batch_items, before.shape)
+        .following(before)
+    )
     after = before.appended(added).compacted()
     update = Update(*numberings, before, added, after)
     return replace(
@@ -53,7 +61,18 @@ def with_batch(state: ModelState, batch: Ratings) -> ModelState:
         ranker=state.ranker.mapped(lambda scorer: scorer.updated(update)),
         bounds=grown.bounds if grown.bounds_given else Moments.of(after.pairs.data).bounds,
         last_batch=digest,
+    ).refreshed(_changes(state, update))
+
+
+def _changes(state: ModelState, update: Update) -> Floats | None:
+    """For each item, the batch's events of it, and a share of those that came just before them."""
+    if (scale := state.ranker.scale) is None:
+        return None
+    users = np.flatnonzero(update.batch.cells.counts).astype(np.int32)
+    before = np.bincount(
+        scale.sequences(update.before, users, 5).items, minlength=update.items.size
     )
+    return (update.batch.cells.column_counts() + 0.5 * before).astype(np.float32)
 
 
 def _digest(batch: Ratings) -> str:

@@ -11,7 +11,9 @@ from penchant.kernels.arrays import Doubles, Floats, align, aligned
 from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.changes import Renumbering, Update
-from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved, require
+from penchant.scorers.history import checked_range
+from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved
+from penchant.scorers.signals import Lane, Signals, checked_lanes
 from penchant.solvers.factors import Confidence, ImplicitFactors
 from penchant.solvers.fold_in import ImplicitFoldIn
 from penchant.solvers.problem import ITEMS, USERS
@@ -29,6 +31,7 @@ class ImplicitScorer(Scorer):
     average_user: Floats
     shrinkage: float = 0.4
     """The number of liked items at which a visitor gets half of the average user."""
+    lanes: tuple[Lane, ...] = (Lane(0.6),)
 
     @classmethod
     def of(cls, model: ImplicitFactors) -> Self:
@@ -41,6 +44,9 @@ class ImplicitScorer(Scorer):
     def inner_product(self) -> InnerProduct:
         return InnerProduct(self.factors(ITEMS), self._user_vectors)
 
+    def signals(self) -> Signals:
+        return Signals(vectors=self.model.factors[ITEMS], vector_lanes=self.lanes)
+
     def _user_vectors(self, queries: Queries) -> Floats:
         if queries.known:
             vectors = self.model.factors[USERS].take(queries.rows, 0)
@@ -48,8 +54,10 @@ class ImplicitScorer(Scorer):
                 vectors += self._has_no_factors[queries.rows, None] * self.average_user
             return vectors
         pairs = queries.pairs()
-        extra, targets = self.model.confidence(pairs.data)
-        liked = np.bincount(pairs.row_indices(), targets / np.maximum(extra + 1, 1e-12), len(pairs))
+        extra, targets = self.model.confidence(pairs.data, pairs.weights)
+        liked = np.bincount(
+            pairs.row_indices(), np.maximum(targets, 0) / np.maximum(extra + 1, 1e-12), len(pairs)
+        )
         shares = (self.shrinkage / (self.shrinkage + liked)).astype(np.float32)
         return np.asarray(self._fold_in.solve(pairs) + shares[:, None] * self.average_user)
 
@@ -89,22 +97,30 @@ class ImplicitScorer(Scorer):
         settings = {"rank": self.model.rank, "regularization": self.model.regularization}
         arrays = {f"{SIDES[at]}.ranking.factors": it for at, it in enumerate(self.model.factors)}
         arrays["ranking.average_user"] = self.average_user[: self.model.rank]
-        return settings | asdict(self.model.confidence) | {"shrinkage": self.shrinkage}, arrays
+        return settings | asdict(self.model.confidence) | {
+            "shrinkage": self.shrinkage,
+            "lanes": self.lanes,
+        }, arrays
 
     @classmethod
     def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
-        rank, ends = whole("rank", settings["rank"], 1, limits.RANK), settings["preference_range"]
+        rank, ends = (
+            whole("rank", settings["rank"], 1, limits.RANK),
+            checked_range(settings["preference_range"]),
+        )
         users, items = (
             saved.factors(f"{name}.ranking.factors", size, rank)
             for name, size in zip(SIDES, saved.shape, strict=True)
         )
-        if ends is not None:
-            low, high = ends = tuple(real("preference_range", end, -1e39, 1e39) for end in ends)
-            require(low < high, "its range of preferences is reversed")
         weight, shrinkage = (
             real(key, settings[key], 1e-12, LARGEST) for key in ("confidence", "shrinkage")
         )
         confidence = Confidence(weight, real("compression", settings["compression"], 0, 1), ends)
         penalty = real("regularization", settings["regularization"], 0, LARGEST)
         average = align(saved.array("ranking.average_user", np.float32, (rank,))[None])[0]
-        return cls(ImplicitFactors((users, items), rank, penalty, confidence), average, shrinkage)
+        return cls(
+            ImplicitFactors((users, items), rank, penalty, confidence),
+            average,
+            shrinkage,
+            checked_lanes(settings["lanes"]),
+        )

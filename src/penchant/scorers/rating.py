@@ -12,6 +12,7 @@ from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.changes import Renumbering, Update
 from penchant.scorers.saved import FLOAT32_MAX, SIDES, Arrays, Saved, require
+from penchant.scorers.signals import Signals
 from penchant.solvers.factors import Prior, RatingFactors, SideFactors
 from penchant.solvers.fold_in import RatingFoldIn
 from penchant.solvers.problem import ITEMS, USERS
@@ -36,6 +37,10 @@ class RatingScorer(Scorer):
     def inner_product(self) -> InnerProduct:
         bias = np.float32(self.bias_weight) * self.model.sides[ITEMS].bias
         return InnerProduct(self.factors(ITEMS), self._user_vectors, bias)
+
+    def signals(self) -> Signals:
+        items = self.model.sides[ITEMS]
+        return Signals(vectors=items.factors, item_values=items.bias[:, None])
 
     def _user_vectors(self, queries: Queries) -> Floats:
         if queries.known:

@@ -3,15 +3,23 @@
 from typing import NamedTuple
 
 from penchant.kernels.arrays import Offsets
-from penchant.scorers.base import Scorer
+from penchant.scorers.base import Scorer, Training
+from penchant.scorers.content import Content
 from penchant.scorers.implicit import ImplicitScorer
+from penchant.scorers.neighbours import Neighbours
+from penchant.scorers.own_items import OwnItems
 from penchant.scorers.popularity import Popularity
 from penchant.scorers.rating import RatingScorer
+from penchant.scorers.transitions import Transitions
+from penchant.scorers.trends import Trends
 from penchant.solvers.factors import ImplicitFactors, RatingFactors
 
-SCORERS: dict[str, type[Scorer]] = {
-    scorer.name: scorer for scorer in (ImplicitScorer, RatingScorer, Popularity)
-}
+FROM_LOG: tuple[type[Scorer], ...] = Neighbours, Transitions, Trends, OwnItems, Content
+"""The scorers that the default fit tries beside those of the solvers."""
+
+_FROM_SOLVERS: tuple[type[Scorer], ...] = ImplicitScorer, RatingScorer, Popularity
+
+SCORERS = {scorer.name: scorer for scorer in (*_FROM_SOLVERS, *FROM_LOG)}
 
 
 class Weight(NamedTuple):
@@ -39,3 +47,8 @@ def fixed_sum(
         # Predicted ratings alone would put obscure items with two top votes first.
         terms += [(RatingScorer(rating, 0.6), Weight(1)), (Popularity(item_counts), Weight(0.8))]
     return terms
+
+
+def beside_fixed_sum(training: Training, by_time: bool) -> list[tuple[Scorer, Weight]]:
+    """What a default fit that learns no ranker adds: with a clock, what is popular now."""
+    return [(Trends.fit(training), Weight(0.05 * by_time))] if training.log.has_clock else []

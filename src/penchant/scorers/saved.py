@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import LINE, Floats, align, padded
+from penchant.kernels.sparse import CSR
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -24,12 +25,30 @@ def require(holds: bool, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
+def csr_arrays(name: str, matrix: CSR | None) -> Arrays:
+    """A sparse matrix as arrays for the model file."""
+    assert matrix is not None
+    parts = {
+        "counts": matrix.counts.astype(np.int32),
+        "indices": matrix.indices,
+        "data": matrix.data,
+    }
+    return {f"{name}.{key}": array for key, array in parts.items()}
+
+
 @dataclass(frozen=True)
 class Saved:
     """The arrays of a model with these numbers of users and items."""
 
     arrays: Arrays
     shape: tuple[int, int]
+
+    def csr(self, name: str, shape: tuple[int, int]) -> CSR:
+        """A sparse matrix that `csr_arrays` wrote."""
+        counts = self.array(f"{name}.counts", np.int32, shape[:1], 0, shape[1])
+        indptr = np.append(0, np.cumsum(counts, dtype=np.int64))
+        indices = self.array(f"{name}.indices", np.int32, (indptr[-1],), 0, shape[1] - 1)
+        return CSR(indptr, indices, self.array(f"{name}.data", np.float32, (indptr[-1],)), shape[1])
 
     def array(
         self,

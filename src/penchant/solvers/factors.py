@@ -11,7 +11,7 @@ from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import relative_weights
 from penchant.solvers.moments import Moments
 
-_HIGHEST_PREFERENCE = 1.25  # more would make lists chase the best-rated items
+HIGHEST_PREFERENCE = 1.25  # more would make lists chase the best-rated items
 
 
 class Prior(NamedTuple):
@@ -141,8 +141,9 @@ class Confidence:
         """For each value, its confidence less 1, and its confidence times its preference."""
         if weights is not None:
             extra, targets = self(values)
-            weights = np.minimum(weights, 1e6 / np.maximum(extra + 1, 1))
-            return (extra + 1) * weights - 1, targets * weights
+            sizes = np.minimum(np.abs(weights), 1e6 / np.maximum(extra + 1, 1))
+            # A negative weight is a dislike, whose preference is -1.
+            return (extra + 1) * sizes - 1, targets * np.copysign(sizes, weights)
         if self.preference_range is None:
             sizes = values**self.compression if self.compression else np.sign(values)
             # Past a million, the cells that were not observed would be lost to rounding.
@@ -150,7 +151,7 @@ class Confidence:
             return targets - 1, targets
         low, high = self.preference_range
         targets = (values - low) * (self.confidence / (high - low))
-        np.clip(targets, 0, _HIGHEST_PREFERENCE * self.confidence, out=targets)
+        np.clip(targets, 0, HIGHEST_PREFERENCE * self.confidence, out=targets)
         return np.full(len(values), self.confidence - 1, np.float32), targets
 
 

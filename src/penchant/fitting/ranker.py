@@ -1,0 +1,169 @@
+"""The default fit's last step: learning how to combine the scorers, and which of them to keep.
+
+Scorers are fitted without a hold-out, a network learns from their features which candidates were
+held out, and the scorers that it needs are then fitted on everything.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from penchant.data.events import Events
+from penchant.data.ratings import By, Ratings
+from penchant.data.vocabulary import Vocabulary
+from penchant.fitting.examples import TrainingSet
+from penchant.fitting.holdout import hold_out
+from penchant.fitting.job import Job
+from penchant.fitting.network import NetworkTrainer
+from penchant.fitting.search import noise_level
+from penchant.kernels.arrays import Doubles, Mask
+from penchant.model.choice import RankerChoice
+from penchant.model.cold_start import estimator
+from penchant.model.learned import Network
+from penchant.model.quality import well_liked
+from penchant.model.ranker import Ranker
+from penchant.model.state import ModelState
+from penchant.scorers.base import Scorer, Training
+from penchant.scorers.changes import Renumbering
+from penchant.scorers.history import EventScale
+from penchant.scorers.registry import FROM_LOG, Weight, beside_fixed_sum
+from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.problem import ITEMS, LocalProblem, chosen_users
+from penchant.solvers.training import Progress
+
+_SAMPLE = 3_000_000  # events; of a larger log, whole users are drawn
+_FEWEST_LABELS = 300  # held-out events; with fewer, a network would learn chance
+_ENOUGH_KNOWN = 100  # users' lists to decide by; with fewer, those of visitors count too
+_WORTH_KEEPING = 0.003  # of the NDCG, since a scorer costs time in every list
+_RATING_EPOCHS = 20  # on the hold-out, where the predicted rating is only a feature
+_STEPS = 5
+
+
+def with_learned_ranker(
+    state: ModelState, by: By, rng: np.random.Generator, progress: Progress | None
+) -> ModelState:
+    """A model that has its history and the solvers' scorers, with the ranker that suits it best."""
+    report = progress or (lambda *_: None)
+    whole = state.training(EventScale.of(state.histories()))
+    choice, network, names = RankerChoice(by), None, set[str]()
+    if (prepared := _prepared(state, whole, by, rng, report)) is not None:
+        choice, network, names = _trained(*prepared, by, rng)
+        report("Ranker", 4, _STEPS)
+    if network is None:
+        added = beside_fixed_sum(whole, by == "time")
+    else:
+        added = [(it, Weight(0)) for it in _scorers_of(whole, names)]
+        report("Ranker", _STEPS, _STEPS)
+    ranker = replace(_extended(state.ranker, added, whole.scale), network=network)
+    return replace(state, ranker=ranker, choice=choice)
+
+
+def _prepared(
+    state: ModelState, whole: Training, by: By, rng: np.random.Generator, report: Progress
+) -> tuple[Ranker, TrainingSet] | None:
+    """Every scorer fitted without a hold-out, and the examples. None if there are too few."""
+    log, is_unsold = whole.log, whole.counts == 0
+    if len(log) > _SAMPLE:
+        log = log.take(chosen_users(log.cells.counts, _SAMPLE / len(log), rng))
+    described = np.zeros_like(is_unsold) if whole.tags is None else whole.tags.counts > 0
+    has_new_items = np.mean(described & is_unsold) > 0.01
+    train, cases = hold_out(log, _relevant(log), by, bool(has_new_items), rng)
+    cases = [it for it in cases if len(it.labels)]
+    if sum(len(it.labels.data) for it in cases) < _FEWEST_LABELS or not train.any():
+        return None
+    report("Ranker", 1, _STEPS)
+    log = log.where(train)
+    training = whole._replace(
+        log=log, scale=whole.scale.at_end_of(log), counts=log.pairs.column_counts()
+    )
+    added = [(it, Weight(0)) for it in _scorers_of(training, {kind.name for kind in FROM_LOG})]
+    ranker = _extended(_solvers_refitted(state, training, rng), added, training.scale)
+    report("Ranker", 2, _STEPS)
+    # An item with no events here may be in the catalogue only because it gets some later, which
+    # would teach the network that such items are wanted. With attributes, it is as a new item.
+    is_new = training.counts == 0
+    excluded = is_new & ~described if by == "time" else is_unsold if has_new_items else is_new
+    examples = TrainingSet(ranker, cases, excluded, is_new)
+    report("Ranker", 3, _STEPS)
+    return (ranker, examples) if len(np.unique(examples.users)) >= 10 else None
+
+
+def _relevant(log: Events) -> Mask:
+    """The events that a list should have held: those of the goal type, and well-liked ratings."""
+    relevant = np.ones(len(log), np.bool_)
+    if log.kind == "ratings":
+        relevant &= log.cells.data >= np.float32(well_liked(log.cells.data))
+    if log.types is not None:
+        relevant &= (np.array(log.type_weights) == 1)[log.types]
+    return relevant
+
+
+def _scorers_of(training: Training, names: set[str]) -> list[Scorer]:
+    return [it for kind in FROM_LOG if kind.name in names and (it := kind.fit(training))]
+
+
+def _extended(ranker: Ranker, added: list[tuple[Scorer, Weight]], scale: EventScale) -> Ranker:
+    scorers, weights = zip(*zip(ranker.scorers, ranker.weights, strict=True), *added, strict=True)
+    return Ranker(scorers, weights, scale if added else None)
+
+
+def _solvers_refitted(state: ModelState, training: Training, rng: np.random.Generator) -> Ranker:
+    """The solvers' scorers for a part of the events, with the settings of the whole fit."""
+    log = training.log
+    users, items = map(Vocabulary.range, log.shape)
+    used = Ratings(users, items, log).where(np.ones(len(log), np.bool_))
+    fitted = tuple(int(np.count_nonzero(counts)) for counts in state.counts)
+    shrink = noise_level(used.events.shape) / noise_level((fitted[0], fitted[1]))
+    solvers: list = [  # type: ignore[type-arg]
+        replace(it, regularization=(it.regularization or 0) * shrink)
+        if isinstance(it, ImplicitALS)
+        else replace(it, epochs=min(it.epochs, _RATING_EPOCHS))  # type: ignore[attr-defined, call-arg]
+        for it in state.settings
+    ]
+    job = Job(LocalProblem(used.pairs), (used.users, used.items), log.kind, rng, None)
+    table = state.features[ITEMS]
+    numberings = (
+        Renumbering(used.users.ids.astype(np.int32), len(users)),
+        Renumbering(
+            used.items.ids.astype(np.int32),
+            len(items),
+            None if table is None else estimator(table, training.counts),
+        ),
+    )
+    return job.run(tuple(solvers), None).ranker.mapped(lambda it: it.renumbered(*numberings))
+
+
+def _trained(
+    ranker: Ranker, found: TrainingSet, by: By, rng: np.random.Generator
+) -> tuple[RankerChoice, Network | None, set[str]]:
+    """How the network scores; the network, if it beats the fixed sum; and the scorers it needs."""
+    maker, examples = ranker.features, found.examples
+    deciding: Mask = found.known.astype(np.bool_) | (found.sizes[True] < _ENOUGH_KNOWN)
+    count = found.sizes[True] + found.sizes[False] * (found.sizes[True] < _ENOUGH_KNOWN)
+
+    def mean(ndcg: Doubles) -> float:
+        return float(ndcg[deciding].sum() / count)
+
+    rows = int(examples.indptr[-1])
+    baselines = [
+        (mean(found.ndcg(examples.features[:rows, at])), name) for name, at in maker.baselines
+    ]
+    fixed_sum = mean(found.ndcg(-found.ranks.astype(np.float32)))
+    users = np.unique(found.users)
+    halves = np.isin(found.users, rng.permutation(users)[: len(users) // 2])
+    trainer = NetworkTrainer(examples, halves, maker.constant, len(maker.owners), rng)
+    trainer.train_on_halves()
+    best = found.ndcg(trainer.held_out_scores())
+    choice = RankerChoice(by, count, mean(best), fixed_sum, *max(baselines))
+    if choice.learned <= fixed_sum:
+        return choice, None, set()
+    owners, dropped = np.array(maker.owners), list[int]()
+    for position, scorer in reversed(list(enumerate(ranker.scorers))):
+        if not scorer.is_essential:
+            without = found.ndcg(trainer.held_out_scores(np.isin(owners, [*dropped, position])))
+            losses = without.sum() / best.sum(), mean(without) / mean(best)
+            dropped += [position] * bool(min(losses) > 1 - _WORTH_KEEPING)
+    names = [scorer.name for scorer in ranker.scorers]
+    choice = replace(choice, dropped=", ".join(names[position] for position in dropped))
+    kept = {name for position, name in enumerate(names) if position not in dropped}
+    return choice, trainer.finished(~np.isin(owners, dropped)), kept

@@ -1,0 +1,121 @@
+"""Each user's newest events in order, newest first: the form in which scorers read a history."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant.kernels.arrays import Floats, Indices, Offsets
+from penchant.kernels.compiler import helper, inline, kernel
+
+_PRIME = 2_654_435_761  # larger than any history, so that stepping by it visits every event once
+
+
+class Sequences(NamedTuple):
+    """Sequence `s` is the events from `indptr[s]` up to `indptr[s + 1]`."""
+
+    indptr: Offsets
+    items: Indices
+    steps: Indices
+    """How many steps back an event is. Events of one time are one step."""
+    types: Indices
+    gains: Floats
+    """How much an event says that the user wants such items. A dislike is negative."""
+    ages: Floats
+    """The share of the training events that are newer than it; 0 with no clock."""
+
+
+class Scale(NamedTuple):
+    """Turns an event into its gain and its age."""
+
+    type_gains: Floats
+    line: Floats
+    """A value's gain is `line[0] + line[1] * value`, clipped to between 0 and `line[2]`."""
+    moments: Offsets
+    """Some times of the clock, newest first; empty with no clock."""
+    ages: Floats
+    """The age of an event that is older than `i` of the moments."""
+
+
+@inline
+def age_index(moments: Offsets, time: int) -> int:
+    """How many of the moments, which descend, are after this time."""
+    low, size = 0, len(moments)
+    while size > 0:
+        half = size >> 1
+        later = moments[low + half] > time
+        low, size = (low + half + 1, size - half - 1) if later else (low, half)
+    return low
+
+
+@kernel
+def fill_sequences(
+    indptr: Offsets,
+    items: Indices,
+    values: Floats,
+    times: Offsets,
+    weights: Floats,
+    types: np.ndarray,
+    rows: Indices,
+    first: int,
+    stop: int,
+    scale: Scale,
+    out: Sequences,
+    order: Offsets,
+) -> None:
+    """Fill sequences `first` to `stop` from those of `rows`. Absent columns are empty.
+
+    Ties are in a scattered order, so that cutting a long history favours no range of ids. `order`
+    has two rows as long as the longest history.
+    """
+    for sequence in range(first, stop):
+        start = indptr[rows[sequence]]
+        size = indptr[rows[sequence] + 1] - start
+        position, stride = 0, _PRIME % max(size, 1)
+        for k in range(size):
+            order[0, k] = start + position
+            position += stride - size * (position + stride >= size)
+        source = _sort_newest_first(order, size, times) if len(times) else 0
+        step, age = 0, scale.ages[0]
+        for k in range(out.indptr[sequence + 1] - out.indptr[sequence]):
+            event, at = order[source, k], out.indptr[sequence] + k
+            if len(times) and (k == 0 or times[event] != times[order[source, k - 1]]):
+                step, age = step + (k > 0), scale.ages[age_index(scale.moments, times[event])]
+            gain = min(max(scale.line[0] + scale.line[1] * values[event], 0), scale.line[2])
+            kind = types[event] if len(types) else 0
+            gain *= scale.type_gains[kind] * (weights[event] if len(weights) else 1)
+            out.items[at], out.steps[at], out.types[at] = items[event], step, kind
+            out.gains[at], out.ages[at] = gain, age
+
+
+@helper
+def _sort_newest_first(order: Offsets, size: int, times: Offsets) -> int:
+    """A stable merge sort of `order[0, :size]`. Gives the row that holds the result."""
+    source, run = 0, 1
+    while run < size:
+        for low in range(0, size, 2 * run):
+            middle, high = min(low + run, size), min(low + 2 * run, size)
+            left, right = low, middle
+            for k in range(low, high):
+                a, b = order[source, min(left, middle - 1)], order[source, min(right, high - 1)]
+                from_left = (right >= high) | ((left < middle) & (times[a] >= times[b]))
+                order[1 - source, k] = a if from_left else b
+                left, right = left + from_left, right + (not from_left)
+        source, run = 1 - source, 2 * run
+    return source
+
+
+@kernel
+def add_by_age(
+    items: Indices, gains: Floats, times: Offsets, moments: Offsets, decays: Floats, out: np.ndarray
+) -> None:
+    """Add `gain * decays[age index]` to each event's row of `out`.
+
+    The last two columns of `out` keep the lowest and the highest age index instead.
+    """
+    width = decays.shape[1]
+    for event in range(len(items)):
+        item, index = items[event], age_index(moments, times[event])
+        for k in range(width):
+            out[item, k] += gains[event] * decays[index, k]
+        out[item, width] = min(out[item, width], index)
+        out[item, width + 1] = max(out[item, width + 1], index)

@@ -1,0 +1,102 @@
+"""What scorers that are sparse item-item matrices share: storage, renumbering and refreshing."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from penchant.kernels.arrays import Floats, Indices
+from penchant.kernels.candidates import LONGEST
+from penchant.kernels.sparse import CSR
+from penchant.limits import whole
+from penchant.scorers.base import Scorer, Training
+from penchant.scorers.changes import Renumbering
+from penchant.scorers.saved import FLOAT32_MAX, Arrays, Saved, csr_arrays, require
+from penchant.scorers.signals import Link, Signals, checked_lanes
+from penchant.solvers.problem import ITEMS
+
+# An item is fitted again once its changes reach this share of its count.
+_STALE_SHARE = 0.02
+# A refresh reads the whole log. Past a log of this size it waits until the changes are a share of
+# the rest, so that over many updates its cost stays in proportion to theirs.
+_SMALL_LOG, _WORTH_A_PASS = 500_000, 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class LinkScorer(Scorer):
+    """Its matrices can be fitted for some items, and left as they are for the rest."""
+
+    links: tuple[Link, ...]
+    pending: Floats
+    """How many events of each item have come or gone since it was last fitted."""
+
+    @classmethod
+    def fitted(cls, training: Training, *links: Link) -> Self:
+        """A scorer with these links' lanes, fitted for every item."""
+        size = training.log.shape[ITEMS]
+        empty = tuple(link._replace(matrix=CSR.empty(size, size)) for link in links)
+        blank = cls(empty, np.zeros(size, np.float32))
+        return blank._refitted(training, np.flatnonzero(training.counts).astype(np.int32))
+
+    @abstractmethod
+    def _matrices(self, training: Training, items: Indices) -> list[CSR]:
+        """The matrix of each link after these items are fitted again."""
+
+    def _refitted(self, training: Training, items: Indices) -> Self:
+        pairs = zip(self.links, self._matrices(training, items), strict=True)
+        return replace(self, links=tuple(link._replace(matrix=matrix) for link, matrix in pairs))
+
+    def signals(self) -> Signals:
+        return Signals(self.links)
+
+    def refreshed(self, training: Training, changes: Floats) -> Self:
+        pending = self.pending + changes
+        stale = pending > _STALE_SHARE * training.counts
+        if not stale.any() or pending[stale].sum() < _WORTH_A_PASS * (
+            len(training.log) - _SMALL_LOG
+        ):
+            return replace(self, pending=pending)
+        pending[stale] = 0
+        items = np.flatnonzero(stale).astype(np.int32)
+        return replace(self._refitted(training, items), pending=pending)
+
+    def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
+        links = (link._replace(matrix=_renumbered(link.matrix, items)) for link in self.links)
+        pending = items.move(self.pending, np.zeros(items.size, np.float32))
+        return type(self)(tuple(links), pending)
+
+    def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
+        arrays: Arrays = {f"items.{self.name}.pending": self.pending}
+        for number, link in enumerate(self.links):
+            arrays |= csr_arrays(f"{self.name}.{number}", link.matrix)
+        return {"links": [{"lanes": it.lanes, "reach": it.reach} for it in self.links]}, arrays
+
+    @classmethod
+    def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
+        size = saved.shape[ITEMS]
+        require(len(settings["links"]) > 0, f"{cls.name} has no matrix")
+        links = tuple(
+            Link(
+                saved.csr(f"{cls.name}.{number}", (size, size)),
+                checked_lanes(link["lanes"]),
+                whole("reach", link["reach"], 1, LONGEST),
+            )
+            for number, link in enumerate(settings["links"])
+        )
+        pending = saved.array(f"items.{cls.name}.pending", np.float32, (size,), 0, FLOAT32_MAX)
+        return cls(links, pending)
+
+
+def with_cells(old: CSR | None, rows: Indices, columns: Indices, values: Floats, drop: Any) -> CSR:
+    """A matrix without the cells that `drop` marks, and with these."""
+    assert old is not None
+    kept = old.where(~drop)
+    cells = zip((kept.row_indices(), kept.indices, kept.data), (rows, columns, values), strict=True)
+    joined: Any = list(map(np.concatenate, cells))
+    return CSR.from_cells(joined[0], joined[1], joined[2], (len(old), old.n_columns))
+
+
+def _renumbered(matrix: CSR | None, items: Renumbering) -> CSR:
+    assert matrix is not None
+    return matrix.renumbered(items.indices, items.indices, (items.size, items.size))
