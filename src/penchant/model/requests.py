@@ -43,7 +43,7 @@ def visitor_log(
 ) -> Events:
     """A history as one row, on top of what the model holds of the user, if one is named."""
     if not isinstance(history, History):
-        history = history_of(state, history)
+        history = history_of(state, () if history is None else history)
         if history.unmatched or history.ambiguous:
             lookup.note(" ".join(history.report))
     if valued and history.values is None and len(history.items):
