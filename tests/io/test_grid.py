@@ -33,6 +33,16 @@ def test_only_the_blanks_change(text, saved):
     assert filled(saved(text.replace("_", ""))).read_bytes().decode() == expected
 
 
+def test_a_unit_beside_each_number_is_written_with_the_fills(saved):
+    text = "mass,cost,term\n3 kg,$1,1 yr\n_ kg,$4,2 yr\n4 kg,$_,\n5.5 kg,$2,1 yr\n"
+    path = saved(text.replace("_ kg", "").replace("$_", ""))
+    assert filled(path).read_text() == text.replace("_", "2.5")
+
+
+def test_a_closing_code_fence_is_no_row(saved):
+    assert len(read_grid(saved("```csv\nname,a,b\nann,1,2\nbob,,3\n```\n")).values) == 2
+
+
 def test_labels_and_text_are_not_values(saved):
     grid = read_grid(
         saved("Respondent,age,town,group_id,q\n1,30,Oslo,5,n/a\n2,,,,-9\n,,,,\n"), blank=-9

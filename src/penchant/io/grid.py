@@ -23,6 +23,7 @@ from penchant.io.writing import file_format, write_table
 from penchant.kernels.arrays import Doubles
 
 _MAX_SUBHEADERS = 4
+_WITH_UNIT = r"^\s*(\p{Sc} ?|)([+-]?[0-9][0-9.,]*)(\s?[%°\p{Sc}]\p{L}?|\s\p{L}[\p{L}/²³]{0,9}|)\s*$"
 _ALSO_LABELS = frozenset(["na", "none"])  # North America, or no pool: blank only beside numbers
 
 
@@ -36,6 +37,8 @@ class Grid:
     """With columns named "0", "1", ...; all text if from a text file or a sheet."""
     numeric: list[int]
     """The columns to fill: those of numbers, but for labels."""
+    units: dict[int, tuple[str, str]]
+    """What a column writes before and after each of its numbers, as in $5 or 5 kg."""
     categories: dict[int, CategoryColumn]
     values: Doubles
     """A column for each of `numeric` and then of `categories`, with NaN for blanks."""
@@ -58,8 +61,11 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
             numbers = Numbers(table, blank)
         if rows.is_empty():
             raise InputError(f"{table.source} has no rows.")
-        numeric = [at for at in range(len(table.names)) if _is_measure(table, rows, at, numbers)]
-        subheaders = rows[: _count_subheaders(table, rows, numeric, numbers)]
+        units = {at: unit for at in range(len(table.names)) if (unit := _unit(rows, at, numbers))}
+        bare = [pl.col(str(at)).str.replace(_WITH_UNIT, "$2") for at in units]
+        plain = rows.with_columns(bare)
+        numeric = [at for at in range(len(table.names)) if _is_measure(table, plain, at, numbers)]
+        subheaders = rows[: _count_subheaders(table, plain, numeric, numbers)]
         rows = rows[len(subheaders) :]
         if table.unit == "line":
             rows = _without_hollow_rows(rows, labelled=len(numeric) < len(table.names))
@@ -68,7 +74,7 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
                 f"{table.place(rows[LINE_NUMBER][-1], 0)}: a row of totals would distort the "
                 "fills. Remove it, or give it another label if it is data."
             )
-        values = read_matrix(table, rows, numeric, numbers)
+        values = read_matrix(table, rows.with_columns(bare), numeric, numbers)
         table = table.with_decimal(numbers.decimal)
         categories = _categories(table, rows, numeric, blank)
         if not numeric and not categories:
@@ -84,7 +90,7 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
             lines.append(f"{role}: {shown}.")
     values = np.column_stack([values, *(category.codes for category in categories.values())])
     cells, subheaders = rows.drop(LINE_NUMBER), subheaders.drop(LINE_NUMBER)
-    parts = numeric, categories, values, subheaders
+    parts = numeric, units, categories, values, subheaders
     return Grid(table.header, cells, *parts, table.dialect, Report(lines))
 
 
@@ -117,7 +123,8 @@ def _filled_columns(grid: Grid, filled: Doubles, as_text: bool) -> Iterator[pl.S
             fills = fills.str.strip_suffix(".0").str.replace(
                 ".", grid.dialect.decimal or ".", literal=True
             )
-            yield fills.zip_with(pl.Series(blanks), cells)
+            before, after = grid.units.get(at, ("", ""))
+            yield (before + fills + after).alias(cells.name).zip_with(pl.Series(blanks), cells)
         elif cells.dtype == pl.String or blanks.any():
             yield values.cast(pl.Float32) if cells.dtype == pl.Float32 else values
     yield from filled_categories(grid, filled)
@@ -146,6 +153,17 @@ def _is_measure(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers)
     if table.header is None:
         return True
     return not names_an_id(name, strictly=column > 0)
+
+
+def _unit(rows: pl.DataFrame, column: int, numbers: Numbers) -> tuple[str, str] | None:
+    """The one unit that a column writes with its numbers. Two such values are only labels."""
+    cells = rows[str(column)]
+    if cells.dtype != pl.String or numbers.is_numeric(cells.head(1000)):
+        return None
+    cells = cells.drop_nulls().unique()
+    cells = cells.filter(~cells.str.strip_chars().str.to_lowercase().is_in(numbers.blank_words))
+    units = cells.str.extract_groups(_WITH_UNIT).struct.unnest().select("1", "3").unique().rows()
+    return units[0] if len(cells) > 2 and len(units) == 1 and any(units[0]) else None
 
 
 def _categories(
@@ -198,5 +216,7 @@ def _starts_with_names(table: Table, rows: pl.DataFrame, numbers: Numbers) -> bo
 
 def _without_hollow_rows(rows: pl.DataFrame, labelled: bool) -> pl.DataFrame:
     """A row of bare separators is padding, unless rows have no labels and so go by position."""
+    if str(rows["0"][-1]).strip() == "```":  # the end of a table copied from Markdown
+        rows = rows[:-1]
     filled = rows.select(~pl.all_horizontal(is_blank(pl.exclude(LINE_NUMBER)))).to_series()
     return rows.filter(filled) if labelled else rows
