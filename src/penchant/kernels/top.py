@@ -28,7 +28,7 @@ from penchant.kernels.simd import (
 
 _BLOCK = 64  # queries that share a panel while it is in the first-level cache
 _ROUNDING = 1.001  # keeps the bound by lengths safe from rounding
-_LENGTH, _FLOOR, _SCORES = 0, 1, 2  # rows of the scratch
+_LENGTH, _FLOOR, _SLOT, _VECTOR = 0, 1, 2, 3  # columns of a query's row of work
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class InnerProductIndex:
                 *(self.panels, self.longest, self.order, self.places, excluded),
                 *(queries, indptr, seen, part.start, part.stop, found, scores),
                 np.zeros((len(excluded), block), np.uint32),
-                np.empty((3, _BLOCK), np.float32),
+                np.empty((block + 1, _VECTOR + max(queries.shape[1], TILE_WIDTH)), np.float32),
             )
 
         if len(queries) <= _BLOCK:
@@ -134,9 +134,12 @@ def _select(
     found: Indices,
     scores: Floats,
     hidden: np.ndarray,
-    scratch: Floats,
+    work: Floats,
 ) -> None:
-    """`hidden` is (panels, block) zeros: a bit for each candidate that a query has seen."""
+    """`hidden` is (panels, block) zeros: a bit for each candidate that a query has seen.
+
+    `work` has a row for each query of a block, the unfinished first, and a last row for scores.
+    """
     depth, everything = len(panels) // max(1, len(longest)), (1 << TILE_WIDTH) - 1
     for base in range(first, stop, _BLOCK):
         size = min(_BLOCK, stop - base)
@@ -147,32 +150,41 @@ def _select(
                 hidden[place // TILE_WIDTH, slot] |= 1 << (place % TILE_WIDTH)
             for position in range(found.shape[1]):
                 found[query, position], scores[query, position] = -1, -np.inf
-            scratch[_LENGTH, slot] = np.sqrt(dot(queries, query, queries, query, queries.shape[1]))
-            scratch[_FLOOR, slot] = -np.inf
+            work[slot, _LENGTH] = np.sqrt(dot(queries, query, queries, query, queries.shape[1]))
+            work[slot, _FLOOR], work[slot, _SLOT] = -np.inf, slot
+            for k in range(depth):
+                work[slot, _VECTOR + k] = queries[query, k]
+        live = size
         for panel in range(len(longest)):
             if excluded[panel] == everything:
                 continue
-            slot, active = 0, False
-            where = panels, panel, depth, order, excluded[panel], hidden, queries, base
-            while slot < size:
-                height = TILE_HEIGHT if slot + TILE_HEIGHT <= size else 1
-                hopeful = False
-                for h in range(np.uint64(slot), np.uint64(slot + height)):
-                    hopeful |= scratch[_LENGTH, h] * longest[panel] >= scratch[_FLOOR, h]
-                if hopeful and height == 1:
-                    _score_panel(*where, slot, found, scores, scratch, zero_tile(1, TILE_WIDTH))
-                elif hopeful:
-                    _score_panel(
-                        *where, slot, found, scores, scratch, zero_tile(TILE_HEIGHT, TILE_WIDTH)
-                    )
-                slot, active = slot + height, active or hopeful
-            if not active:
+            live = _retire(work, live, longest[panel])
+            if live == 0:
                 break
+            row, where = 0, (panels, panel, depth, order, excluded[panel], hidden, work, base)
+            while row < live:
+                if row + 1 < live and row + TILE_HEIGHT <= size:  # retired rows may fill a tile
+                    _score_panel(*where, row, found, scores, zero_tile(TILE_HEIGHT, TILE_WIDTH))
+                    row += TILE_HEIGHT
+                else:
+                    _score_panel(*where, row, found, scores, zero_tile(1, TILE_WIDTH))
+                    row += 1
         for slot in range(size):
             query = base + slot
             for cell in range(indptr[query], indptr[query + 1]):
                 hidden[np.uint32(places[seen[cell]]) // TILE_WIDTH, slot] = 0
             sort_heap(found, scores, query)
+
+
+@inline
+def _retire(work: Floats, live: int, longest: np.float32) -> int:
+    """Move the queries that no vector this short can help behind the others, and count those."""
+    for row in range(live - 1, -1, -1):
+        if not work[np.uint64(row), _LENGTH] * longest >= work[np.uint64(row), _FLOOR]:
+            live -= 1
+            for k in range(work.shape[1] if row < live else 0):
+                work[row, k], work[live, k] = work[live, k], work[row, k]
+    return live
 
 
 @inline
@@ -183,31 +195,31 @@ def _score_panel(
     order: Indices,
     excluded: int,
     hidden: np.ndarray,
-    queries: Floats,
+    work: Floats,
     base: int,
-    slot: int,
+    row: int,
     found: Indices,
     scores: Floats,
-    scratch: Floats,
     tile: Tile,
 ) -> None:
     """Score one panel for a tile's height of queries, and keep what beats their worst."""
     for k in range(depth):
         lanes = load(panels, (panel * depth + k, 0), TILE_WIDTH)
-        tile = add_outer(queries, (base + slot, k), 0, lanes, tile)
+        tile = add_outer(work, (row, _VECTOR + k), 0, lanes, tile)
     for h in range(len(tile)):
-        own = np.uint64(slot + h)
-        hits = reaching(tile[h], scratch[_FLOOR, own]) & ~np.int64(excluded | hidden[panel, own])
+        own, last = np.uint64(row + h), np.uint64(len(work) - 1)
+        slot = np.uint64(np.int64(work[own, _SLOT]))
+        hits = reaching(tile[h], work[own, _FLOOR]) & ~np.int64(excluded | hidden[panel, slot])
         if hits:
-            store(scratch, (_SCORES, 0), tile[h])
-            query = base + slot + h
+            store(work, (last, 0), tile[h])
+            query = base + np.int64(slot)
             while hits:
                 lane = lowest_bit(hits)
                 hits &= hits - 1
-                item, score = order[panel * TILE_WIDTH + lane], scratch[_SCORES, lane]
+                item, score = order[panel * TILE_WIDTH + lane], work[last, lane]
                 if worse(scores[query, 0], found[query, 0], score, item):
                     replace_worst(found, scores, query, found.shape[1], item, score)
-            scratch[_FLOOR, own] = scores[query, 0]
+            work[own, _FLOOR] = scores[query, 0]
 
 
 @inline
