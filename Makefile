@@ -15,7 +15,7 @@ test: .venv/dev
 test-lowest: .venv/dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
-		-e ".[plot,serve,tune,cluster,sklearn,datasets,test]"
+		-e ".[plot,serve,tune,cluster,sklearn,datasets,sql,test]"
 	.venv/lowest/bin/python $(PYTEST)
 
 check: .venv/dev

@@ -131,3 +131,26 @@ def test_another_services_ids_do_not_overrule_titles(saved):
 def test_a_bad_history_is_refused(data):
     with pytest.raises(InputError):
         matched(data)
+
+
+def test_a_table_keeps_its_event_types_and_weights(saved):
+    path = saved("item,event,sample_weight\n30,View,2\n10,purchase,0.5\n")
+    names = "purchase", "view"
+    events = read_history(path, CATALOGUE, "counts", names).events(ITEMS, "counts", 1, names)
+    assert (events.types.tolist(), events.weights.tolist()) == ([0, 1], [0.5, 2])
+
+
+def test_an_old_imdb_export_gives_the_persons_own_ratings(saved):
+    path = saved(
+        '"position","const","created","Title","You rated","IMDb Rating","Year"\n'
+        '"1","tt1","Mon Jan 30 00:00:00 2017","Heat","7","7.6","1995"\n'
+        '"2","tt2","Sun Jan 29 00:00:00 2017","Amelie","4","6.1","2001"\n'
+    )
+    assert matched(path) == ([10, 40], [7, 4])
+    assert read_history(path, CATALOGUE).items.tolist() == [40, 10]
+
+
+def test_a_value_is_not_guessed_among_many_columns(saved):
+    assert matched(saved("item,order_id,unit_price\n10,5001,9.99\n")) == ([10], None)
+    with pytest.raises(InputError, match="--no-rating"):
+        matched(saved("Title,Runtime,Director,Shelf\nUp,96,Docter,A\n"))

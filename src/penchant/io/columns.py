@@ -268,12 +268,6 @@ class ColumnPicker:
         """The unassigned columns with no usual name, except an index."""
         return [at for at in self.others() if role_of(self._names[at]) in (None, "title")]
 
-    def unnamed_value(
-        self, free: list[int], anonymous: bool, text: Collection[int], dated: Collection[int]
-    ) -> int | None:
-        """The only numeric column among those with no usual name."""
-        return self.only("rating", [at for at in free if at not in text and at not in dated])
-
     def listed(self, columns: Sequence[int]) -> str:
         """Columns, as a message names them."""
         shown = [

@@ -52,6 +52,8 @@ def read_history(
     item: Column | None = None,
     rating: Column | Literal[False] | None = None,
     time: Column | Literal[False] | None = None,
+    event: Column | Literal[False] | None = None,
+    weight: Column | Literal[False] | None = None,
     blank: Blank = None,
     day_first: bool | None = None,
     **options: Unpack[FileOptions],
@@ -65,8 +67,8 @@ def read_history(
     if given is None:
         from penchant.io.exports import read_export  # imports Polars
 
-        wanted = ColumnOptions(item=item, rating=rating, time=time)
-        given = read_export(data, wanted, kind, blank, day_first, options)
+        wanted = ColumnOptions(item=item, rating=rating, time=time, event=event, weight=weight)
+        given = read_export(data, wanted, kind, type_names, blank, day_first, options)
     valued, skipped = _with_values(given.entries, kind, blank)
     kept: list[Entry] = []
     indices: list[int] = []
@@ -145,13 +147,13 @@ def _step(element: Any, time: int | None, type_names: Sequence[str]) -> list[Ent
 def _is_pair(element: list[Any], type_names: Sequence[str]) -> bool:
     if len(element) == 2:
         with suppress(TypeError, ValueError, OverflowError):
-            float(math.nan if element[1] is None or element[1] in type_names else element[1])
+            float(_pair(element[0], element[1], None, type_names).value or 0)
             return True
     return False
 
 
 def _pair(item: Any, value: Any, time: int | None, type_names: Sequence[str]) -> Entry:
-    if isinstance(value, str) and value in type_names:
+    if isinstance(value, str) and value.casefold() in type_names:
         return Entry(item, None, time, value)
     return Entry(item, math.nan if value is None else value, time)
 
