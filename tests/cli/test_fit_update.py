@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import penchant
@@ -102,3 +103,19 @@ def test_updates_at_once_all_count(spawn):
     updates = [spawn(f"update m.penchant '{name}.csv'") for name in names]
     assert [update.wait() for update in updates] == [0, 0, 0]
     assert penchant.load("m.penchant").knows_users(names).all()
+
+
+def test_fit_takes_by_and_event_weights_and_reports_its_choice(cli):
+    log = pl.read_csv("ratings.csv").with_columns(
+        event=pl.when(pl.col("rating") > 3).then(pl.lit("keen")).otherwise(pl.lit("meh"))
+    )
+    log.drop("rating").write_csv("log.csv")
+    assert "--event-weights" in cli("fit log.csv -o e.penchant").error
+    assert "view=1,purchase=5" in cli("fit log.csv -o e.penchant --event-weights keen").error
+    done = cli("fit log.csv -o e.penchant --by latest --event-weights keen=4,meh=0.5")
+    expected = penchant.fit("log.csv", by="latest", event_weights={"keen": 4, "meh": 0.5})
+    assert penchant.load("e.penchant").recommend("ann") == expected.recommend("ann")
+    assert str(expected.report) in done.err
+    assert cli("info e.penchant").table["report"].item() == " ".join(expected.report)
+    line = "evaluate log.csv --solver implicit --event-weights keen=4 --event-weights meh=1"
+    assert cli(line).status == 0

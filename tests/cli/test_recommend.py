@@ -61,6 +61,14 @@ def test_a_session_is_given_item_by_item(cli, films):
     assert entries(table) == films.recommend(history=[9, 3])
 
 
+def test_explain_gives_the_kind_of_each_reason(cli, films):
+    done = cli("explain m.penchant --item 3 --history-item 1 --history-item 2 --history-item 9")
+    reasons = films.explain(None, 3, history=[1, 2, 9])
+    assert done.table.select("item", "kind").rows() == [(it.item, it.kind) for it in reasons]
+    assert reasons.kinds
+    assert all(f"{kind} {share:.0%}" in done.err for kind, share in reasons.kinds.items())
+
+
 def test_recommend_filters(cli, films):
     Path("stock.txt").write_text("\n".join(map(str, range(1, 30))))
     Path("gone.csv").write_text("item,why\n4,sold\n5,sold\n")

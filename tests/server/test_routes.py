@@ -89,7 +89,10 @@ def test_lists_mark_unknown_ids(client, films):
 def test_similar_and_explain_equal_the_library(client, films):
     assert entries(client.get("/similar?item=3&n=4")) == films.similar_items(3, 4)
     assert entries(client.get("/similar?user=ann"), "user") == films.similar_users("ann")
-    assert entries(client.get("/explain?user=ann&item=3")) == films.explain("ann", 3)
+    response, reasons = client.get("/explain?user=ann&item=3"), films.explain("ann", 3)
+    assert entries(response) == reasons
+    assert [row["kind"] for row in response.json()["items"]] == [it.kind for it in reasons]
+    assert response.json()["kinds"] == reasons.kinds
 
 
 def test_ids_of_any_form_come_back_exact(start):

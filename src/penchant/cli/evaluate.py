@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
+from penchant.cli.fit_options import By, Fitting, Settings, SolverName, as_options
 from penchant.cli.fit_update import ModelOutput, check_model_output, save
 from penchant.cli.input_files import File, Files, Length, RatingsReading
 from penchant.cli.recommend import Repeats, repeats_of
@@ -19,8 +19,6 @@ from penchant.io.uris import redacted
 
 if TYPE_CHECKING:
     from penchant.evaluation.results import Evaluation
-
-By = Literal["random", "user", "time", "latest"]
 
 _COLUMN_GAP = 3
 

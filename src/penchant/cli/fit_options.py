@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from penchant.solvers.registry import Solver
 
 SolverName = Literal["sgd", "coordinate", "als", "bayesian", "implicit"]
+By = Literal["random", "user", "time", "latest"]
 
 _CLASSES = {
     "sgd": "SGD",
@@ -83,6 +84,8 @@ class Fitting(Running):
     """A table with a row for each user: numbers, categories and |-separated tags."""
     item_attributes: File = None
     """The same for items. A title column is shown with results."""
+    event_weights: Annotated[tuple[str, ...], Parameter(metavar="TYPE=WEIGHT,...")] = ()
+    """Such as view=1,purchase=5,dislike=-1. Lists predict the heaviest. Usual names need none."""
 
     @property
     def paths(self) -> tuple[str | None, str | None]:
@@ -91,7 +94,11 @@ class Fitting(Running):
 
     def keywords(self, files: Files) -> dict[str, Any]:
         """The arguments for `penchant.fit`, with the attribute tables read."""
+        from penchant.io.rules import read_numbers
+
+        weights = [part for option in self.event_weights for part in option.split(",")]
         return asdict(self) | {
+            "event_weights": read_numbers("event-weights", weights) or None,
             "user_attributes": files.attributes(self.user_attributes, "user"),
             "item_attributes": files.attributes(self.item_attributes, "item"),
         }

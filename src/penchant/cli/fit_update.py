@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.fit_options import Fitting, Settings, SolverName, as_options
+from penchant.cli.fit_options import By, Fitting, Settings, SolverName, as_options
 from penchant.cli.input_files import Cluster, File, Files, Ids, RatingsReading
 from penchant.cli.terminal import note
 from penchant.drafts import WAIT
@@ -25,6 +25,7 @@ def fit(
     *,
     output: Annotated[str, ModelOutput],
     solver: SolverName | None = None,
+    by: By | None = None,
     validation: File = None,
     start: Annotated[str | None, Parameter(metavar="MODEL")] = None,
     cluster: Cluster = None,
@@ -39,7 +40,9 @@ def fit(
     Args:
         ratings: A table of user, item and value, or a wide table. "-" is standard input.
         output: The model file to write.
-        solver: The one solver to run. By default, bayesian predicts and implicit makes the lists.
+        solver: The one solver to run. By default, bayesian predicts, and lists are a learned mix.
+        by: What those lists learn to predict, as in evaluate. By default, "time" if the data has
+            a clock, "latest" if it has an order, and else "random".
         validation: Held-out ratings: stop when their error no longer falls.
         start: An earlier model to start from.
         cluster: A Dask scheduler, whose workers read RATINGS: a Parquet folder or glob.
@@ -54,11 +57,13 @@ def fit(
     data = files.source(ratings) if cluster else files.ratings(ratings, kind_for(chosen))
     held_out = validation and files.ratings(validation, "ratings")
     keywords = fitting.keywords(files)
-    keywords.update(client=cluster, histories=not no_histories)
+    keywords.update(by=by, client=cluster, histories=not no_histories)
     began = time.monotonic()
     model = penchant.fit(data, chosen, validation=held_out, start=first, **keywords)
     note(f"Fitted in {time.monotonic() - began:.1f} s with:")
     note(*(f"  {as_options(used)}" for used in model.settings))
+    if chosen is None:
+        note(*model.report)
     if errors := [epoch.validation_rmse for epoch in model.curve if epoch.validation_rmse]:
         note(f"The lowest validation RMSE was {min(errors):.4g}.")
     save(model, output, wait)

@@ -7,6 +7,7 @@ import polars as pl
 
 from penchant.io.id_lists import read_ids
 from penchant.model import unknown
+from penchant.model.explanation import Explanation
 from penchant.model.model import Model
 
 _UNKNOWN = pl.Series("unknown", unknown.LABELS)
@@ -55,6 +56,12 @@ def ranked(model: Model, entries: Sequence[tuple[Any, float]], side: str = "item
     schema = {side: pl.String if ids.dtype == object else pl.Int64, "score": pl.Float32}
     frame = pl.DataFrame(list(map(tuple, entries)), schema, orient="row")
     return _with_titles(model, frame.with_row_index("position", 1))
+
+
+def reasons(model: Model, explanation: Explanation) -> pl.DataFrame:
+    """The items of an explanation, each with its share and its kind."""
+    kinds = pl.Series("kind", [reason.kind for reason in explanation], pl.String)
+    return ranked(model, explanation).rename({"score": "share"}).with_columns(kinds)
 
 
 def _with_titles(model: Model, frame: pl.DataFrame) -> pl.DataFrame:

@@ -35,5 +35,6 @@ def info(model: str, /, *, output: Output = Output()) -> None:
         "settings": "; ".join(
             as_options(used).removeprefix("--solver ") for used in fitted.settings
         ),
+        "report": " ".join(fitted.report),
     }
     output.write_record(facts)

@@ -168,9 +168,7 @@ def recommend(
     """
     from penchant.cli import frames
 
-    if history and history_item:
-        raise SettingError("--history does not go with --history-item. Give one of them.")
-    visitor = history or history_item
+    visitor = _has_history(history, history_item)
     if everyone and (user or users or visitor):
         raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
     if visitor and (users or len(user) > 1):
@@ -240,6 +238,7 @@ def explain(
     item: Annotated[str, Parameter(metavar="ID")],
     user: Id = None,
     history: File = None,
+    history_item: Ids = (),
     n: Length = 10,
     output: Output = Output(),
     reading: Reading = Reading(),
@@ -251,17 +250,27 @@ def explain(
         item: The id or title of the item to explain.
         user: A user.
         history: One person's ratings: a visitor's, or more of those of --user.
+        history_item: An id or title in a session or basket, oldest first. May be repeated.
         n: The length of the list.
     """
     from penchant.cli import frames
 
-    if user is None and history is None:
+    if not _has_history(history, history_item) and user is None:
         raise SettingError("Say whose list to explain, with --user or --history.")
     files = Files(reading, history)
     output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
-    reasons = fitted.explain(user, item, n, history=files.history(history, fitted))
-    output.write(frames.ranked(fitted, reasons).rename({"score": "share"}))
+    seen = list(history_item) or files.history(history, fitted)
+    reasons = fitted.explain(user, item, n, history=seen)
+    output.write(frames.reasons(fitted, reasons))
+    if shares := [f"{kind} {share:.0%}" for kind, share in reasons.kinds.items()]:
+        note(f"Each kind's share of the score: {', '.join(shares)}.")
+
+
+def _has_history(file: str | None, items: tuple[str, ...]) -> bool:
+    if file and items:
+        raise SettingError("--history does not go with --history-item. Give one of them.")
+    return bool(file or items)
 
 
 def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:

@@ -17,15 +17,15 @@ def read_where(texts: Iterable[str]) -> dict[str, list[str]]:
 
 
 def read_numbers(rule: str, texts: Iterable[str]) -> dict[str, float]:
-    """The number of each item for "boost", or of each attribute for "cap"."""
+    """The number of each item for "boost", attribute for "cap" or type for "event-weights"."""
     numbers: dict[str, float] = {}
     for text in texts:
         name, _, value = text.rpartition("=")
         try:
-            numbers[name.strip()] = float(value) if rule == "boost" else int(value)
+            numbers[name.strip()] = int(value) if rule == "cap" else float(value)
         except ValueError:
             name = ""
         if not name:
-            example = "ITEM=2" if rule == "boost" else "ATTRIBUTE=2"
+            example = {"boost": "ITEM=2", "cap": "ATTRIBUTE=2"}.get(rule, "view=1,purchase=5")
             raise SettingError(f"Write {rule} as {example}, not {text!r:.60}.")
     return numbers

@@ -109,13 +109,19 @@ class Handlers:
         rows: list[Any] = [{side: id, "vector": vector} for id, vector in pairs]
         return {"embeddings": rows}
 
-    def explain(self, query: schemas.Explain) -> schemas.Items:
+    def explain(self, query: schemas.Explain) -> schemas.Reasons:
         """The items of a history that add most to an item's score. The shares sum to 1."""
         history, unmatched = self._history(query)
         new_user = history is not None and self._is_new(query.user)
         user = None if new_user else query.user
         reasons = self._model.explain(user, query.item, query.n, history=history)
-        return {"items": self._items(reasons), "unknown_user": new_user, "unknown_items": unmatched}
+        pairs = zip(self._items(reasons), reasons, strict=True)
+        return {
+            "items": [{**item, "kind": reason.kind} for item, reason in pairs],
+            "kinds": reasons.kinds,
+            "unknown_user": new_user,
+            "unknown_items": unmatched,
+        }
 
     def _history(self, query: schemas.Query) -> tuple[Any, list[Id]]:
         if (given := vars(query).get("history")) is None:

@@ -26,7 +26,7 @@ BodyIds = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
 Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
 History = Annotated[
     Annotated[dict[Text, float], Field(max_length=ROWS)] | BodyIds | None,
-    Field(description="One person's {item: value} or list of items, by id or title."),
+    Field(description="One person's {item: value} or list of items, oldest first, by id or title."),
 ]
 Value = bool | int | float | Text
 Where = Annotated[
@@ -82,7 +82,7 @@ class Query(BaseModel):
 
 
 class Recommend(Query):
-    user: Id | None = Field(default=None, description="Without one, what is popular.")
+    user: Id | None = Field(default=None, description="Without one, what is popular now.")
     users: Annotated[QueryIds | None, _MANY] = None
     n: Length = 10
     repeats: bool | Literal["only"] = Field(
@@ -198,6 +198,19 @@ class Items(TypedDict):
     """Best first. `unknown_items` are those of a history or a filter that matched no one item."""
 
     items: list[Item]
+    unknown_user: bool
+    unknown_items: list[Id]
+
+
+class Reason(Item):
+    kind: str
+
+
+class Reasons(TypedDict):
+    """Strongest first. `kinds` has each scorer's share, also of those that read no history."""
+
+    items: list[Reason]
+    kinds: dict[str, float]
     unknown_user: bool
     unknown_items: list[Id]
 
