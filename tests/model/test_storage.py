@@ -17,7 +17,12 @@ def answers(model):
     given = [
         *(model.recommend_all(4).rows(), model.recommend(history={items[1]: 5}), model.settings),
         *(model.similar_items(items[0]), model.explain(user, items[0]), model.curve, model.bounds),
-        *(model.titles_of(items), model.update(([user], ["new"], [4])).recommend(user)),
+        *(
+            model.titles_of(items),
+            model.update(([user], ["new"], [model._state.liked_value]), text_ids=True).recommend(
+                user
+            ),
+        ),
     ]
     if model.predicts:
         given += [

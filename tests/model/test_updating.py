@@ -5,8 +5,6 @@ import pytest
 import penchant
 from penchant.errors import InputError, PenchantWarning, SettingError
 
-COUNTS = penchant.ImplicitALS(8, 10, 5, 2, 1)
-
 
 def rmse(model, users, items, values):
     return np.sqrt(np.mean((model.predict(users, items, unknown="ignore") - values) ** 2))
@@ -23,7 +21,9 @@ def test_an_update_gains_most_of_what_a_refit_does(rating_solver, train, held_ou
 def test_new_users_and_items_join_and_old_histories_stay(model):
     before = model.recommend(3, 1000)
     fans = [entry.user for entry in model.similar_users(3, 20)]
-    updated = model.update(([*fans, "zoe", "zoe"], ["sequel"] * 21 + ["film 001"], [5] * 22))
+    updated = model.update(
+        ([*fans, "zoe", "zoe"], ["sequel"] * 21 + ["film 001"], [5] * 22), text_ids=True
+    )
     assert model.recommend(3, 1000) == before
     listed = [entry.item for entry in updated.recommend(3, 1000)]
     assert set(listed) == {"sequel", *(entry.item for entry in before)}
@@ -57,18 +57,6 @@ def test_factors_stay_nonnegative(train, held_out):
     assert rmse(updated, *held_out) < rmse(model, *held_out) - 0.01
 
 
-def test_counts_add_and_the_last_batch_is_refused_even_after_a_load(stars, tmp_path):
-    model, path = penchant.fit(stars, COUNTS), tmp_path / "model.penchant"
-    once = model.update(([3, 4], ["film 001"] * 2, [20, 1]))
-    once.save(path)
-    with pytest.raises(InputError, match="double"):
-        penchant.load(path).update(([4, 3], ["film 001"] * 2, [1, 20]))
-    twice = once.update(([3], ["film 001"], [30]))
-    at_once = model.update(([3, 4], ["film 001"] * 2, [50, 1]))
-    assert twice.explain(3, "film 002")[0].item == at_once.explain(3, "film 002")[0].item
-    assert np.array_equal(twice._state.history.pairs.data, at_once._state.history.pairs.data)
-
-
 def test_bounds_follow_the_data_unless_they_were_given(stars):
     sixes = [3, 4], ["film 001"] * 2, [6, 6]
     assert penchant.fit(stars, penchant.ALS()).update(sixes).bounds == (1, 6)
@@ -78,7 +66,8 @@ def test_bounds_follow_the_data_unless_they_were_given(stars):
 def test_a_removed_id_leaves_no_row_in_the_file(model, tmp_path):
     path = tmp_path / "model.penchant"
     grown = model.update(
-        (["secret person"] * 2 + [3], ["film 001", "secret film", "secret film"], [5, 4, 2])
+        (["secret person"] * 2 + [3], ["film 001", "secret film", "secret film"], [5, 4, 2]),
+        text_ids=True,
     )
     grown.update(remove_users="secret person", remove_items=["secret film"]).save(path)
     assert b"secret" not in path.read_bytes()

@@ -81,6 +81,9 @@ def update(
     remove_item: Ids = (),
     remove_users: File = None,
     remove_items: File = None,
+    bounds: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None,
+    allow_duplicates: bool = False,
+    text_ids: bool = False,
     wait: Wait = WAIT,
     reading: RatingsReading = RatingsReading(),
 ) -> None:
@@ -96,6 +99,9 @@ def update(
         remove_item: An item to forget. May be repeated.
         remove_users: A file of users to forget.
         remove_items: A file of items to forget.
+        bounds: A new range for the ratings and the predictions.
+        allow_duplicates: Add every count, even those that the model seems to hold already.
+        text_ids: Let an id that is text turn the model's integer ids into text.
         wait: The most seconds to wait for another writer of the model.
     """
     files = Files(reading, ratings, item_attributes, user_attributes, remove_users, remove_items)
@@ -109,6 +115,9 @@ def update(
             item_attributes=files.attributes(item_attributes, "item", old),
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
+            bounds=bounds,
+            allow_duplicates=allow_duplicates,
+            text_ids=text_ids,
         )
         note(f"It held {_summary(old)}.")
         save(new, output)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from cyclopts import App, Parameter
@@ -132,7 +132,7 @@ class Files:
         """Read more values of the kind that a model holds."""
         if self._given(path).get("kind", model.kind) != model.kind:
             raise SettingError(f"The model holds {model.kind}. Leave --kind out.")
-        return self.ratings(path, model.kind)
+        return replace(self.ratings(path, model.kind), kind_given="kind" in self._given(path))
 
     def source(self, path: str) -> Any:
         """Ratings for a cluster's workers to read."""

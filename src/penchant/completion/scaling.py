@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from penchant.data.scale import Scale, outliers
+from penchant.data.scale import Scale, checked_bounds, outliers
 from penchant.errors import SettingError
-from penchant.fitting.arguments import checked_bounds
 from penchant.kernels.arrays import Doubles, Mask, Offsets
 
 THIN = 20  # with fewer values than this, a column says little of its own scale

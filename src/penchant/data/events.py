@@ -16,7 +16,6 @@ from penchant import limits
 from penchant.errors import InputError
 from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR, group
-from penchant.kernels.weights import unit_weight
 
 Kind: TypeAlias = Literal["ratings", "counts"]
 TimeKind: TypeAlias = Literal["date", "number", "order"]
@@ -213,22 +212,6 @@ class Events:
         }
         cells = CSR(ours.indptr + theirs.indptr, indices, data, ours.n_columns)
         return replace(self, cells=cells, **columns)._sorted_by_time()
-
-    def following(self, log: Self) -> Self:
-        """These events with the columns of an earlier log that has the same rows.
-
-        Events that are not on that log's clock come after all of their user's events in it.
-        """
-        times = None
-        if log.times is not None:
-            times = np.zeros(len(self), np.int64) if self.times is None else self.times
-            if not (log.has_clock and self.time_kind == log.time_kind):
-                steps = np.unique(times, return_inverse=True)[1] + 1
-                times = log.times.max(initial=0) + steps * (1 if log.has_clock else TICKS)
-        weights = None if log.weights is None else self.weights
-        if weights is None and log.weights is not None:
-            weights = np.full(len(self), unit_weight(log.weights), np.float32)
-        return replace(log, cells=self.cells, times=times, weights=weights, types=self.types)
 
     def compacted(self) -> Self:
         """The log without the repeats that say nothing more than their merged pair does."""

@@ -6,6 +6,7 @@ of many prices may well be ten times the next. A tail's weight is Hill's estimat
 approach to inference about the tail of a distribution", 1975).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -13,8 +14,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.errors import InputError
+from penchant.errors import InputError, SettingError
 from penchant.kernels.arrays import Doubles, Mask, Offsets
+from penchant.limits import real
 
 Bounds: TypeAlias = tuple[float, float] | None
 
@@ -22,6 +24,8 @@ _CODES = 5  # more distinct values than this beyond a gap are a second cluster, 
 _SAMPLE = 20_000
 _TAIL = 20  # values from which a tail's weight is estimated
 _MARGIN = 0.25  # of its range, by which a known scale may grow: a 6 on 1 to 5, but not a 7
+_ENOUGH = 10  # values just off a known scale, to tell that they are on another
+_GIVE_BOUNDS = "give the whole scale with bounds= (--bounds)"
 
 
 @dataclass(frozen=True)
@@ -57,20 +61,47 @@ class Scale:
             floor = min(low, 1e-9)  # below positive levels, 0 and -1 usually mean "not rated"
         return cls(low, high, floor, ceiling)
 
+    @classmethod
+    def between(cls, low: float, high: float) -> Self | None:
+        """The scale of a model that holds only its bounds, if it has both."""
+        return cls.of(np.linspace(low, high, 5).repeat(100)) if high - low < np.inf else None
+
     def outliers(self, values: NDArray[Any]) -> Mask:
         """Which new values are far off this scale. NaN is not."""
         return (values < self.floor) | (values > self.ceiling)
 
     def check(
-        self, values: NDArray[Any], place: Callable[[int], str], bounds: Bounds = None
+        self,
+        values: NDArray[Any],
+        place: Callable[[int], str],
+        bounds: Bounds = None,
+        remedy: str = _GIVE_BOUNDS,
     ) -> None:
-        """Raise if new values are far off this scale and not within `bounds`.
+        """Raise if new values are far off this scale, or mostly off it, and not within `bounds`.
 
         `place` names the value at a position, such as "batch.csv, line 7".
         """
-        if (off := self.outliers(values)).any():
+        off = (values < self.low) | (values > self.high)
+        if np.count_nonzero(off) < max(_ENOUGH, len(values) / 2):
+            off = self.outliers(values)
+        if off.any():
             scale = f"the model's scale, {self.low:g} to {self.high:g}"
-            _describe(values, off, place, scale).check(bounds)
+            _describe(values, off, place, scale, remedy).check(bounds)
+
+
+def checked_bounds(bounds: Any) -> Bounds:
+    """`(low, high)` as floats, with infinity for an end that is None."""
+    if bounds is None:
+        return None
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        raise SettingError(
+            f"bounds must be (low, high), with None for an open end, not {bounds!r}."
+        )
+    low = -math.inf if bounds[0] is None else real("The low bound", bounds[0], -math.inf, 1e308)
+    high = math.inf if bounds[1] is None else real("The high bound", bounds[1], -1e308, math.inf)
+    if low > high:
+        raise SettingError(f"bounds must be (low, high), and {low:g} is above {high:g}.")
+    return low, high
 
 
 def outliers(values: NDArray[Any]) -> Mask:
@@ -89,14 +120,20 @@ def find_outliers(values: NDArray[Any], place: Callable[[int], str]) -> Outliers
     return _describe(values, off, place, scale)
 
 
-def _describe(values: NDArray[Any], off: Mask, place: Callable[[int], str], scale: str) -> Outliers:
+def _describe(
+    values: NDArray[Any],
+    off: Mask,
+    place: Callable[[int], str],
+    scale: str,
+    remedy: str = _GIVE_BOUNDS,
+) -> Outliers:
     first, more = int(off.argmax()), int(off.sum()) - 1
     value = f"{values[first]:.9g}"
     message = (
         f"{place(first)}: the value {value} is far off {scale}"
         + f", as {'is' if more == 1 else 'are'} {more:,} more" * (more > 0)
         + f". Correct it; or if it stands for no value, read the data with blank={value} "
-        f"(--blank={value}); or if it is real, give the whole scale with bounds= (--bounds)."
+        f"(--blank={value}); or if it is real, {remedy}."
     )
     return Outliers(float(values[off].min()), float(values[off].max()), message)
 

@@ -1,6 +1,5 @@
-"""Checking the bounds and the starting factors that a fit is given."""
+"""Checking the starting factors that a fit is given."""
 
-import math
 import warnings
 from typing import Any
 
@@ -8,25 +7,9 @@ import numpy as np
 
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
-from penchant.limits import real
 from penchant.model.model import Model
 from penchant.solvers.factors import Start
 from penchant.solvers.registry import Solver
-
-
-def checked_bounds(bounds: Any) -> tuple[float, float] | None:
-    """`(low, high)` as floats, with infinity for an end that is None."""
-    if bounds is None:
-        return None
-    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
-        raise SettingError(
-            f"bounds must be (low, high), with None for an open end, not {bounds!r}."
-        )
-    low = -math.inf if bounds[0] is None else real("The low bound", bounds[0], -math.inf, 1e308)
-    high = math.inf if bounds[1] is None else real("The high bound", bounds[1], -1e308, math.inf)
-    if low > high:
-        raise SettingError(f"bounds must be (low, high), and {low:g} is above {high:g}.")
-    return low, high
 
 
 def checked_start(

@@ -11,12 +11,12 @@ from penchant import limits
 from penchant.data.event_types import event_weights_for
 from penchant.data.events import Events, Kind
 from penchant.data.ratings import By, Ratings
-from penchant.data.scale import Bounds
+from penchant.data.scale import Bounds, checked_bounds
 from penchant.data.splits import default_by
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.fitting import side_features
-from penchant.fitting.arguments import checked_bounds, checked_start
+from penchant.fitting.arguments import checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
 from penchant.fitting.ranker import with_learned_ranker
@@ -24,6 +24,7 @@ from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
 from penchant.limits import whole
+from penchant.model.batches import ready_for_batches
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
 from penchant.model.provenance import Provenance
@@ -109,7 +110,8 @@ def fit(
                 state, by or held.by or default_by(state.histories()), rng, report
             )
         access = access_of(data, validation, start, user_attributes, item_attributes)
-        return Model(state if histories else replace(state, history=None), Provenance(access))
+        state = ready_for_batches(state if histories else replace(state, history=None), held.read)
+        return Model(state, Provenance(access))
 
 
 class _TrainingData(NamedTuple):
@@ -122,6 +124,7 @@ class _TrainingData(NamedTuple):
     tables: Tables
     event_weights: dict[str, float]
     by: By | None
+    read: Ratings | None = None
 
 
 @contextmanager
@@ -175,6 +178,7 @@ def _training_data(
         with_log_titles(tables, everything),
         weights,
         everything.by,
+        everything,
     )
 
 

@@ -4,10 +4,12 @@ Format 1 did not store how lists were scored. The numbers here are those of the 
 """
 
 import math
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 
+from penchant.data.scale import Scale
 from penchant.scorers.saved import Arrays
 
 
@@ -36,4 +38,10 @@ def from_format_1(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str
     added = {"kind": kind, "liked_value": liked_value, "scorers": scorers, "history": history}
     added["similarity"] = {"factors": [[1, 10]], "content": 0}
     added |= {"event_weights": [], "event_weights_given": False, "choice": None}
+    ends, values, scale = description["bounds"], arrays.get("history.values"), None
+    if kind == "ratings" and values is not None and np.isfinite(values).all():
+        scale = Scale.of(values)
+    elif kind == "ratings" and None not in ends:
+        scale = Scale.between(*ends)
+    added |= {"named_as_counts": False, "scale": scale and astuple(scale)}
     return description | added, arrays

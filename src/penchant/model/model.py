@@ -1,6 +1,7 @@
 """The fitted model as users call it: raw ids in, raw ids out."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -8,15 +9,16 @@ import numpy as np
 
 from penchant import limits
 from penchant.data.ids import Id
+from penchant.data.scale import checked_bounds
 from penchant.drafts import WAIT
 from penchant.errors import SettingError
 from penchant.io.output import PathLike
-from penchant.io.reading import read
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Indices
 from penchant.limits import real, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
+from penchant.model.batches import check_ids, read_batch, with_types_of
 from penchant.model.cold_start import read_tables, with_attributes
 from penchant.model.embeddings import Side, Use, vector_frame, vectors_of
 from penchant.model.explanation import Explanation, ScoredItem, explanation
@@ -25,7 +27,7 @@ from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predictor import Predictor
 from penchant.model.provenance import Provenance
-from penchant.model.requests import check_values, pairs_of, visitor_log
+from penchant.model.requests import pairs_of, visitor_log
 from penchant.model.rules import Rules
 from penchant.model.scores import list_scores
 from penchant.model.similarity import Similarity
@@ -249,25 +251,40 @@ class Model(ModelAttributes):
         item_attributes: Any = None,
         remove_users: Any = None,
         remove_items: Any = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        event_weights: Mapping[str, float] | None = None,
+        allow_duplicates: bool = False,
+        text_ids: bool = False,
     ) -> Self:
         """A new model that also knows these new rows, and knows nothing of the removed ids.
 
-        `data` may bring new users, new items and changed ratings. Counts add to the old ones, and
-        the batch of counts that was last added is refused. The attributes are new or changed rows;
-        columns that they lack keep their values. Removal comes last.
+        It holds what `fit` on all the rows would: the newest rating of a pair wins, counts add, and
+        returns cancel purchases. Events that it holds with the same time are skipped, and a large
+        batch of counts without times that it has seen is refused, unless `allow_duplicates`.
+        Ratings far off its scale need `bounds`, an unusual new type of event needs `event_weights`,
+        and text among integer ids needs `text_ids`.
+
+        The attributes are new or changed rows; columns that they lack keep their values. Removal
+        comes last.
         """
         if all(
             it is None
-            for it in (data, user_attributes, item_attributes, remove_users, remove_items)
+            for it in (data, user_attributes, item_attributes, remove_users, remove_items, bounds)
         ):
             raise SettingError("There is nothing to update: give new rows, or ids to remove.")
         state = self._state
         with threads.using(None):
+            if (given := checked_bounds(bounds)) is not None:
+                state = replace(state, bounds=given, bounds_given=True)
             if data is not None:
-                batch = read(data, kind=self.kind)
-                check_values(state, batch.pairs.data)
-                state = with_batch_titles(update.with_batch(state, batch), batch)
-            state = with_attributes(state, read_tables(user_attributes, item_attributes, state))
+                batch = read_batch(state, data, text_ids)
+                state = with_types_of(state, batch, event_weights)
+                state = with_batch_titles(update.with_batch(state, batch, allow_duplicates), batch)
+            tables = read_tables(user_attributes, item_attributes, state)
+            for side, table in enumerate(tables):
+                if table is not None:
+                    check_ids(state, side, table.ids, text_ids)
+            state = with_attributes(state, tables)
             if remove_users is not None or remove_items is not None:
                 lookup = Lookup(state, "warn", exact_year=True)
                 users = lookup.many(USERS, () if remove_users is None else remove_users)

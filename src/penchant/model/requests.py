@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from penchant.data import merging
 from penchant.data.events import Events
 from penchant.data.history import History
 from penchant.errors import InputError, SettingError
 from penchant.io.history import read_history
 from penchant.kernels.arrays import Mask
+from penchant.model.batches import check_ratings
 from penchant.model.lookup import Lookup, is_one_id
 from penchant.model.predictor import Pairs
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
-_FURTHEST = 1e6  # spreads from the mean: a value past this is a mistake, and would overflow
+_GIVE_SCALE = "put the history on the model's scale"
 
 
 def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
@@ -52,14 +54,20 @@ def visitor_log(
     events: Events = history.events(items, state.kind, state.liked_value, _type_names(state))
     if len(events) < len(history.items):  # it was read by another model, or before a removal
         lookup.many(ITEMS, history.items)
-    check_values(state, events.cells.data)
+    if history.values is not None:
+        ids = history.items
+        check_ratings(state, history.values, lambda at: f"The history, item {ids[at]}", _GIVE_SCALE)
     if state.event_weights:
         events = events.with_event_weights(state.event_weights)
     known = -1 if user is None else lookup.one(USERS, user)
     if known < 0 or state.history is None:
         return events.compacted()
     stored = state.history[known : known + 1]
-    return stored.appended(events.following(stored)).compacted()
+    comparable = stored.has_clock and events.time_kind == stored.time_kind
+    events = merging.following(events, stored, comparable)
+    if comparable:
+        events = events.where(merging.are_new(events, stored))
+    return merging.with_weights_if(stored, events).appended(events).compacted()
 
 
 def history_of(state: ModelState, data: Any, **options: Any) -> History:
@@ -69,17 +77,6 @@ def history_of(state: ModelState, data: Any, **options: Any) -> History:
 
 def _type_names(state: ModelState) -> tuple[str, ...]:
     return tuple(state.event_weights)
-
-
-def check_values(state: ModelState, values: np.ndarray) -> None:
-    """Refuse new ratings that cannot be on the model's scale."""
-    if (part := state.ranker.rating_model) is not None and len(values):
-        for end in float(values.min()), float(values.max()):
-            if abs(end - part.offset) > _FURTHEST * part.scale:
-                raise InputError(
-                    f"The value {end:g} is far off this model's scale, whose ratings lie about "
-                    f"{part.scale:.3g} from {part.offset:.3g}. Correct it, or fit again."
-                )
 
 
 def excluded_items(state: ModelState, only: Any, exclude: Any, lookup: Lookup) -> Mask | None:

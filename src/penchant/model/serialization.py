@@ -2,15 +2,17 @@
 
 import json
 import math
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant.data import journal
 from penchant.data.event_types import event_weights_for
-from penchant.data.events import Events, Kind
+from penchant.data.events import Events
 from penchant.data.features import FeatureTable
+from penchant.data.scale import Scale
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.runs import survey
 from penchant.kernels.sparse import CSR
@@ -36,6 +38,8 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
         "liked_value": state.liked_value,
         "settings": [[type(solver).__name__, asdict(solver)] for solver in state.settings],
         "last_batch": state.last_batch,
+        "scale": state.scale and astuple(state.scale),
+        "named_as_counts": state.named_as_counts,
         "similarity": state.similarity._asdict(),
         "event_weights": list(state.event_weights.items()),
         "event_weights_given": state.event_weights_given,
@@ -47,12 +51,16 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
         arrays[f"{name}.counts"] = counts
     described, own = state.ranker.to_arrays()
     description, arrays = description | described, arrays | own
-    if (log := state.history) is not None:
+    logs = {} if state.history is None else {"history": state.history} | state.journal
+    for name, log in logs.items():
         keys = "valued", "time_kind", "type_names"
-        description["history"] = {key: getattr(log, key) for key in keys}
+        description[name] = {key: getattr(log, key) for key in keys}
         columns = {"items": log.cells.indices, "values": log.cells.data} | log.columns()
-        columns |= {} if log.superseded is None else {"counts": log.cells.counts}
-        arrays |= {f"history.{name}": column for name, column in columns.items()}
+        if name != "history":
+            columns["users"] = log.cells.row_indices()
+        elif len(log) != state.counts[0].sum():
+            columns["counts"] = log.cells.counts
+        arrays |= {f"{name}.{key}": column for key, column in columns.items()}
     for name, table in zip(SIDES, state.features, strict=True):
         if table is not None:
             arrays |= {f"{name}.features.{key}": it for key, it in table.to_arrays().items()}
@@ -85,7 +93,7 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
     )
     history = None
     if "history.items" in arrays:
-        history = _history(description["history"], saved, counts, kind)
+        history = _history(description, saved, counts)
         require(history.type_names == tuple(weights), "its event types are not its history's")
     return ModelState(
         vocabularies=(users, items),
@@ -105,6 +113,9 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
         event_weights_given=bool(description["event_weights_given"]),
         choice=_choice(description["choice"]),
         last_batch=str(description["last_batch"]),
+        scale=_scale(description["scale"]),
+        named_as_counts=bool(description["named_as_counts"]),
+        journal={} if history is None else _journal(description, saved, history),
     )
 
 
@@ -140,33 +151,57 @@ def _choice(described: dict[str, Any] | None) -> RankerChoice | None:
     return choice
 
 
-def _history(
-    described: dict[str, Any], saved: Saved, counts: tuple[NDArray[Any], ...], kind: Kind
-) -> Events:
-    lengths, n_items = counts[0], saved.shape[1]
+def _scale(described: list[Any] | None) -> Scale | None:
+    return (
+        None if described is None else Scale(*(real("scale", x, -1e308, 1e308) for x in described))
+    )
+
+
+def _history(description: dict[str, Any], saved: Saved, counts: tuple[NDArray[Any], ...]) -> Events:
+    lengths = counts[0]
     if "history.counts" in saved.arrays:
         lengths = saved.array("history.counts", np.int64, lengths.shape, 0, 2**31)
+    log = _log("history", description, saved, lengths)
+    found = survey(log.cells).counts  # also checks the items' order and range
+    require(all(map(np.array_equal, found, counts)), "its counts are not its history's")
+    return log
+
+
+def _journal(description: dict[str, Any], saved: Saved, history: Events) -> journal.Journal:
+    logs = {}
+    for name in filter(description.__contains__, journal.NAMES):
+        shape, n_users = saved.arrays[f"{name}.items"].shape, saved.shape[0]
+        users = saved.array(f"{name}.users", np.int32, shape, 0, n_users - 1)
+        log = logs[name] = _log(name, description, saved, np.bincount(users, minlength=n_users))
+        survey(log.cells)
+        needed = set(history.columns()) - {"weights"} | ({"times"} if name != "returned" else set())
+        has_columns = needed <= set(log.columns()) <= needed | set(history.columns())
+        has_types = log.type_names == history.type_names[: len(log.type_names)]
+        require(has_columns and has_types, f"{name} lacks the history's columns")
+    return logs
+
+
+def _log(name: str, description: dict[str, Any], saved: Saved, lengths: NDArray[Any]) -> Events:
+    """A log whose items are yet to be checked."""
+    described, kind = description[name], description["kind"]
     indptr, names = np.append(0, np.cumsum(lengths)), tuple(map(str, described["type_names"]))
 
-    def column(name: str, dtype: type, low: float, high: float, wanted: bool = True) -> Any:
-        return saved.array(f"history.{name}", dtype, (indptr[-1],), low, high) if wanted else None
+    def column(key: str, dtype: type, low: float, high: float, wanted: bool = True) -> Any:
+        return saved.array(f"{name}.{key}", dtype, (indptr[-1],), low, high) if wanted else None
 
     items, time_kind = column("items", np.int32, -math.inf, math.inf), described["time_kind"]
-    values = column("values", np.float32, 0 if kind == "counts" else -FLOAT32_MAX, FLOAT32_MAX)
+    lowest = 0 if kind == "counts" and name == "history" else -FLOAT32_MAX
     check_choice("time_kind", time_kind, ["date", "number", "order"])
-    log = Events(
-        CSR(indptr, items, values, n_items),
+    return Events(
+        CSR(indptr, items, column("values", np.float32, lowest, FLOAT32_MAX), saved.shape[1]),
         kind,
         bool(described["valued"]),
         column("times", np.int64, -(2**62), 2**62, time_kind is not None),
         time_kind,
-        column("weights", np.float32, 0, FLOAT32_MAX, "history.weights" in saved.arrays),
+        column("weights", np.float32, 0, FLOAT32_MAX, f"{name}.weights" in saved.arrays),
         column("types", np.uint8, 0, len(names) - 1, bool(names)),
         names,
     )
-    found = survey(log.cells).counts  # also checks the items' order and range
-    require(all(map(np.array_equal, found, counts)), "its counts are not its history's")
-    return log
 
 
 def _titles(saved: Saved) -> NDArray[np.object_]:

@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from penchant.data.events import Events, Kind
 from penchant.data.features import FeatureTable
+from penchant.data.journal import Journal
+from penchant.data.scale import Scale
 from penchant.data.titles import Catalogue
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
 from penchant.kernels.arrays import Floats, Offsets
+from penchant.kernels.runs import survey
 from penchant.model.choice import RankerChoice
 from penchant.model.ranker import Ranker
 from penchant.scorers.base import Training
@@ -65,7 +68,12 @@ class ModelState:
     choice: RankerChoice | None = None
     """What the default fit chose."""
     last_batch: str = ""
-    """The digest of the last counts that were added."""
+    """The digest of the last counts that were added while the model was in format 1."""
+    scale: Scale | None = None
+    """That of the ratings, against which new ones are checked."""
+    named_as_counts: bool = False
+    """Whether the values came from a column with a name such as "plays"."""
+    journal: Journal = field(default_factory=dict)
 
     @property
     def catalogue(self) -> Catalogue:
@@ -121,15 +129,14 @@ class ModelState:
         ranker: Ranker | None = None,
     ) -> Self:
         """The same model over other vocabularies. `ranker` is given if it has the new numbers."""
-        history, titles = self.history, self.titles
-        if history is None:
-            user_counts, item_counts = (
-                side.move(old, np.zeros(side.size, np.int64))
-                for side, old in zip((users, items), self.counts, strict=True)
-            )
-        else:
-            history = history.renumbered(users.indices, items.indices, (users.size, items.size))
-            user_counts, item_counts = history.pairs.counts, history.pairs.column_counts()
+        moves, titles = (users.indices, items.indices, (users.size, items.size)), self.titles
+        user_counts, item_counts = (
+            side.move(old, np.zeros(side.size, np.int64))
+            for side, old in zip((users, items), self.counts, strict=True)
+        )
+        history = None if self.history is None else self.history.renumbered(*moves)
+        if history is not None and len(history) < len(self.histories()):
+            user_counts, item_counts = survey(history.cells).counts
         user_features, item_features = (
             table and table.take(side.sources())
             for table, side in zip(self.features, (users, items), strict=True)
@@ -140,6 +147,7 @@ class ModelState:
             vocabularies=vocabularies,
             counts=(user_counts, item_counts),
             history=history,
+            journal={name: log.renumbered(*moves) for name, log in self.journal.items()},
             ranker=ranker or self.ranker.mapped(lambda scorer: scorer.renumbered(users, items)),
             titles=None if titles is None else items.move(titles, np.full(items.size, None)),
         )

@@ -1,13 +1,18 @@
-"""Adding events to a model, and removing users and items, with no refit."""
+"""Adding events to a model, and removing users and items, with no refit. See docs/updates.md."""
 
-import hashlib
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from penchant.data import journal
 from penchant.data.ratings import Ratings
-from penchant.errors import InputError
+from penchant.data.report import counted
+from penchant.data.scale import Scale
+from penchant.errors import InputError, PenchantWarning
 from penchant.kernels.arrays import Floats, Indices
+from penchant.kernels.runs import survey
+from penchant.model import batches
 from penchant.model.state import ModelState
 from penchant.scorers.changes import Renumbering, Update
 from penchant.solvers.moments import Moments
@@ -30,38 +35,35 @@ def without(state: ModelState, users: Indices, items: Indices) -> ModelState:
     if state.history is not None:  # so large that these items' scores are fitted again at once
         changes[state.history.cells.take(users[users >= 0]).indices] = 1e12
     changes = numberings[ITEMS].move(changes, np.zeros(len(kept_ids[ITEMS]), np.float32))
-    return state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS]).refreshed(changes)
+    return _recounted(state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS])).refreshed(
+        changes
+    )
 
 
-def with_batch(state: ModelState, batch: Ratings) -> ModelState:
-    """The model after a batch of new ratings, which replace old ones, or counts, which add."""
-    state.histories()
-    digest = _digest(batch) if state.kind == "counts" else ""
-    if digest and digest == state.last_batch:
-        raise InputError(
-            f"These {len(batch):,} counts are the batch that was last added to this model, and "
-            "adding them again would double them. If they did recur, add them in two parts."
-        )
+def with_batch(state: ModelState, batch: Ratings, duplicates: bool) -> ModelState:
+    """The model after a batch of new ratings, which replace older ones, or counts, which add."""
+    rows = batches.events_of(state, batch, duplicates)
     users, old_users, batch_users = state.vocabularies[USERS].union(batch.users)
     items, old_items, batch_items = state.vocabularies[ITEMS].union(batch.items)
     numberings = Renumbering(old_users, len(users)), Renumbering(old_items, len(items))
     grown = state.renumbered((users, items), *numberings, ranker=state.ranker)
-    before = grown.histories()
-    added = (
-        batch.events.with_event_weights(state.event_weights)
-        .renumbered(batch_users, batch_items, before.shape)
-        .following(before)
-    )
-    after = before.appended(added).compacted()
-    update = Update(*numberings, before, added, after)
-    return replace(
-        grown,
-        history=after,
-        counts=(after.pairs.counts, after.pairs.column_counts()),
-        ranker=state.ranker.mapped(lambda scorer: scorer.updated(update)),
-        bounds=grown.bounds if grown.bounds_given else Moments.of(after.pairs.data).bounds,
-        last_batch=digest,
-    ).refreshed(_changes(state, update))
+    history = grown.histories()
+    history = replace(history, valued=history.valued or rows.valued)
+    rows = rows.renumbered(batch_users, batch_items, history.shape)
+    merge = journal.merged(history, grown.journal, rows, duplicates)
+    if merge.skipped and state.kind == "counts":
+        warnings.warn(
+            f"Skipped {counted(merge.skipped, 'event')} of {len(rows):,} that the model already "
+            "holds, with the same time. If they did recur, add them with allow_duplicates=True "
+            "(--allow-duplicates).",
+            PenchantWarning,
+            stacklevel=3,
+        )
+    new = _recounted(replace(grown, history=merge.after, journal=merge.journal))
+    logs = merge.before, merge.batch, merge.after
+    update = Update(*numberings, *logs, merge.changed, grown.counts, new.counts)
+    new = replace(new, ranker=state.ranker.mapped(lambda scorer: scorer.updated(update)))
+    return new.refreshed(_changes(state, update))
 
 
 def _changes(state: ModelState, update: Update) -> Floats | None:
@@ -75,9 +77,18 @@ def _changes(state: ModelState, update: Update) -> Floats | None:
     return (update.batch.cells.column_counts() + 0.5 * before).astype(np.float32)
 
 
-def _digest(batch: Ratings) -> str:
-    digest, pairs = hashlib.sha256(), batch.pairs
-    ids = [*batch.users.to_arrays().values(), *batch.items.to_arrays().values()]
-    for array in (*ids, pairs.indptr, pairs.indices, pairs.data):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+def _recounted(state: ModelState) -> ModelState:
+    """The model with the counts, the bounds and the scale that its history now has."""
+    if state.history is None:
+        return state
+    counts, extremes = survey(state.history.cells)
+    if not len(extremes):
+        raise InputError("That would leave the model with no events. Keep at least one.")
+    if not np.isfinite(extremes).all():
+        raise InputError("The counts add up to more than can be stored. Scale them down.")
+    return replace(
+        state,
+        counts=counts,
+        bounds=state.bounds if state.bounds_given else Moments.of(extremes).bounds,
+        scale=Scale.of(state.history.cells.data) if state.kind == "ratings" else None,
+    )

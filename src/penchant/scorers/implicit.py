@@ -10,15 +10,17 @@ from penchant import limits
 from penchant.kernels.arrays import Doubles, Floats, align, aligned
 from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Queries, Scorer
-from penchant.scorers.changes import Renumbering, Update
+from penchant.scorers.changes import Renumbering, Touched, Update
 from penchant.scorers.history import checked_range
 from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved
 from penchant.scorers.signals import Lane, Signals, checked_lanes
 from penchant.solvers.factors import Confidence, ImplicitFactors
 from penchant.solvers.fold_in import ImplicitFoldIn
+from penchant.solvers.implicit import one_event_users
+from penchant.solvers.incremental import ImplicitRows
 from penchant.solvers.problem import ITEMS, USERS
 
-_UPDATE_STEPS = 4  # of conjugate gradients
+_YOUNG_SWEEPS = 6
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,21 @@ class ImplicitScorer(Scorer):
 
     def updated(self, update: Update) -> Self:
         grown = self.renumbered(update.users, update.items)
-        again = [touched.where(touched.unsettled) for touched in update.touched]
-        for side, rows, _, pairs, _ in update.touched + again:
-            if len(rows):
-                fold_in, factors = ImplicitFoldIn(grown.model, side), grown.model.factors[side]
-                factors[rows] = fold_in.solve(pairs, factors[rows], _UPDATE_STEPS)
+        solver = ImplicitRows(grown.model, one_event_users(update.counts[USERS]))
+
+        def sweep(sides: list[Touched]) -> None:
+            for side, rows, columns, _, pairs, _ in sides:
+                if len(pairs.indices):
+                    solver.solve(side, rows, columns, pairs)
+
+        sweep(update.touched)
+        solver.seed_blank_items(update.touched[ITEMS].rows)
+        sweep([it.where(it.unsettled) for it in update.touched])
+        # Rows that are mostly new learn from each other, which takes as many sweeps as a fit.
+        young = [it.where(it.after.counts > 2 * it.before.counts) for it in update.touched]
+        if all(len(it.rows) for it in young):
+            sweep(young * _YOUNG_SWEEPS)
+            sweep([it.where(it.unsettled) for it in update.touched[:1]])
         return grown
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:

@@ -27,7 +27,7 @@ class Popularity(Scorer):
         return type(self)(items.move(self.counts, np.zeros(items.size, np.int64)))
 
     def updated(self, update: Update) -> Self:
-        return type(self)(update.after.pairs.column_counts())
+        return type(self)(update.counts[ITEMS])
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
         return {}, {"items.popularity.counts": self.counts}

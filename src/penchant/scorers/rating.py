@@ -15,6 +15,7 @@ from penchant.scorers.saved import FLOAT32_MAX, SIDES, Arrays, Saved, require
 from penchant.scorers.signals import Signals
 from penchant.solvers.factors import Prior, RatingFactors, SideFactors
 from penchant.solvers.fold_in import RatingFoldIn
+from penchant.solvers.incremental import among, newton_step
 from penchant.solvers.problem import ITEMS, USERS
 
 
@@ -80,18 +81,24 @@ class RatingScorer(Scorer):
         grown = self.renumbered(update.users, update.items)
         model, first, again, newcomers = grown.model, [], [], []
         for touched in update.touched:
-            fold_in = RatingFoldIn(model, touched.side)
+            if not len(touched.rows):
+                continue
+            fold_in = RatingFoldIn(among(model, 1 - touched.side, touched.columns), touched.side)
             means = fold_in.anchors(touched.rows, touched.before, fold_in.counts(touched.after))
             first.append((touched, means))
-            again.append((touched.where(touched.unsettled), means[touched.unsettled]))
+            if model.sweeps > 1:
+                again.append((touched.where(touched.unsettled), means[touched.unsettled]))
             # New rows are solved once more, now that new users and new items can meet.
             is_new = touched.before.counts == 0
             newcomers.append((touched.where(is_new), means[is_new]))
-        for (side, rows, _, pairs, _), means in first + again * (model.sweeps - 1) + newcomers:
-            if len(rows):
-                own = model.sides[side]
-                solved = RatingFoldIn(model, side).solve(pairs, means, own.weight[rows])
+        for touched, means in first + again * (model.sweeps - 1) + newcomers:
+            if len(rows := touched.rows):
+                side, own = touched.side, model.sides[touched.side]
+                fold_in = RatingFoldIn(among(model, 1 - side, touched.columns), side)
+                solved = fold_in.solve(touched.after, means, own.weight[rows])
                 own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+        for side, rows, before, after in update.grazed:
+            newton_step(model, side, rows, (before, after), update.counts)
         return grown
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:

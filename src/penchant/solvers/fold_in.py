@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Offsets, align, aligned
 from penchant.kernels.conjugate import ConjugateStep
-from penchant.kernels.dense import multiply
+from penchant.kernels.dense import cross, multiply
 from penchant.kernels.direct import DirectStep
 from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import effective_counts
@@ -113,9 +113,11 @@ class ImplicitFoldIn:
     """Solves rows of one side of the implicit factors."""
 
     @threads.using(None)
-    def __init__(self, model: ImplicitFactors, side: int) -> None:
+    def __init__(self, model: ImplicitFactors, side: int, gram: Doubles | None = None) -> None:
+        """`gram` is that of the whole other side, if the model holds only a part of it."""
         fixed, self.model = model.factors[1 - side], model
-        self._diagonal, basis = eigenbasis(fixed, model.rank, model.regularization)
+        gram = cross(fixed, fixed) if gram is None else gram
+        self._diagonal, basis = eigenbasis(gram, model.rank, model.regularization)
         self._fixed, self.basis = fixed, align(basis)
         self._rotated = multiply(fixed, basis) if fixed.nbytes <= _ROTATED_BYTES else None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, aligned
+from penchant.kernels.arrays import Doubles, Floats, Mask, Offsets, aligned
 from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.streams import normal_rows
@@ -14,6 +14,8 @@ from penchant.solvers.settings import Settings
 from penchant.solvers.training import Trainer
 
 _STEPS = 2  # of conjugate gradients: warm-started and preconditioned, more do not improve the lists
+_SINGLES_SHARE = 0.05  # of all cells
+_FEWEST_CELLS = 1000  # of the other users, for the items to learn from those alone
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +27,8 @@ class ImplicitALS(Settings):
         sum over observed cells of c * (1 - x @ y)^2 + sum over all other cells of (x @ y)^2
             + regularization * (|X|^2 + |Y|^2)
 
-    Settings left unset, other than `epochs`, are chosen on a hold-out of the training data.
+    Settings left unset, other than `epochs`, are chosen on a hold-out of the training data. If
+    users with a single item hold over 5% of the cells, `Y` is fitted without them.
     """
 
     rank: int | None = None
@@ -40,11 +43,21 @@ class ImplicitALS(Settings):
     """The power that counts are raised to: 1 takes them as they are, and 0 ignores their size."""
 
 
-def eigenbasis(fixed: Floats, rank: int, regularization: float) -> tuple[Floats, Doubles]:
-    """The eigenvalues of `fixed.T @ fixed` plus the penalty, and the eigenvectors."""
-    eigenvalues, basis = np.linalg.eigh(cross(fixed, fixed)[:rank, :rank])
+def one_event_users(counts: Offsets) -> Mask | None:
+    """Marks the users with a single item, if there are enough of them to blur the items' factors.
+
+    They show no two items to be alike, so the items are then solved without them.
+    """
+    single, total = counts == 1, counts.sum()
+    size = np.count_nonzero(single)
+    return single if size > _SINGLES_SHARE * total and total - size >= _FEWEST_CELLS else None
+
+
+def eigenbasis(gram: Doubles, rank: int, regularization: float) -> tuple[Floats, Doubles]:
+    """The eigenvalues of the fixed side's Gram matrix plus the penalty, and the eigenvectors."""
+    eigenvalues, basis = np.linalg.eigh(gram[:rank, :rank])
     least = 1e-6 * eigenvalues[-1] + 1e-12  # below this they are rounding errors
-    diagonal = np.ones(fixed.shape[1], np.float32)
+    diagonal = np.ones(len(gram), np.float32)
     diagonal[:rank] = np.maximum(eigenvalues + regularization, least)
     return diagonal, basis
 
@@ -66,6 +79,7 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
         self.confidence = Confidence(
             settings.confidence or 0.0, settings.compression or 0.0, preference_range
         )
+        self._singles = one_event_users(problem.counts[USERS])
         users, items = problem.shape
         noise = normal_rows(items, self.rank, (max(self.regularization, 1) / items) ** 0.5, rng)
         self.factors = aligned(users, self.rank), noise
@@ -74,12 +88,19 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
 
     def step(self, epoch: int) -> None:
         for side in (USERS, ITEMS):
-            fixed = self.factors[1 - side]
-            diagonal, basis = eigenbasis(fixed, self.rank, self.regularization)
-            for factors in self.factors:
-                multiply(factors, basis, factors)
-            step = ConjugateStep(fixed, diagonal, self.confidence, _STEPS)
-            self.problem.solve(side, step, self.factors[side])
+            if side == ITEMS and self._singles is not None:
+                self.factors[USERS][self._singles] = 0
+            self._solve(side)
+        if epoch + 1 == self.epochs and self._singles is not None:
+            self._solve(USERS)
+
+    def _solve(self, side: int) -> None:
+        fixed = self.factors[1 - side]
+        diagonal, basis = eigenbasis(cross(fixed, fixed), self.rank, self.regularization)
+        for factors in self.factors:
+            multiply(factors, basis, factors)
+        step = ConjugateStep(fixed, diagonal, self.confidence, _STEPS)
+        self.problem.solve(side, step, self.factors[side])
 
     def result(self) -> ImplicitFactors:
         return ImplicitFactors(self.factors, self.rank, self.regularization, self.confidence)
