@@ -68,6 +68,7 @@ def error_by_history(result: Evaluation, ax: Axes | None = None) -> Axes:
     for at, (values, errors) in rows.items():
         style: dict[str, Any] = {"color": _colour(result, at), "label": result.rows[at].name}
         ax.errorbar(range(len(labels)), values, errors, marker="o", markersize=4, **style)
+    ax.set_ylim(top=ax.get_ylim()[1] + 0.25 * np.ptp(ax.get_ylim()))  # room for the legend
     ax.set_xticks(range(len(labels)), labels, fontsize="small")
     return _with_legend(ax)
 
@@ -187,5 +188,7 @@ def _axes(ax: Axes | None, title: str, across: str, up: str) -> Axes:
 
 
 def _with_legend(ax: Axes) -> Axes:
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(
+        frameon=False, fontsize="small", ncols=1 + (len(ax.get_legend_handles_labels()[1]) > 3)
+    )
     return ax

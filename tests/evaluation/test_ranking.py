@@ -262,3 +262,30 @@ def test_results_can_be_pickled(shop, stars, read_first):
         copy = pickle.loads(pickle.dumps(result))
         assert (str(copy), copy.to_dict()) == (str(result), result.to_dict())
         assert copy.per_user().equals(result.per_user())
+
+
+def test_only_the_goal_event_is_relevant_or_makes_an_item_seen(ranker):
+    def log(*rows):
+        return pl.DataFrame(rows, ["user", "item", "event", "time"], orient="row")
+
+    train = log(
+        (1, "a", "view", 1), (1, "a", "view", 2), (1, "b", "cart", 1), (1, "c", "purchase", 3),
+        (2, "d", "purchase", 2), (2, "e", "purchase", 4),
+    )  # fmt: skip
+    test = log(
+        (1, "a", "purchase", 5), (1, "c", "purchase", 6), (1, "d", "view", 6),
+        (3, "e", "share", 5), (3, "b", "view", 6), (3, "b", "purchase", 7),
+    )  # fmt: skip
+    model = penchant.fit(train, ranker)
+    listed = [item for item, _ in model.recommend(1)]
+    result = penchant.evaluate(model, test)
+    assert (result.mrr, result.recall) == (1 / (listed.index("a") + 1), 1)
+    assert result.repeat_share == pytest.approx(1 / 3)
+    assert (result["own favourites"].mrr, result.sessions["own favourites"].mrr) == (0.5, 1)
+    assert result.sessions.recall == 1
+    assert "of the type 'purchase'" in str(result)
+    assert penchant.evaluate(model.recommend_all(), test, train=train).mrr == result.mrr
+    weights = {"view": 2, "cart": 1, "purchase": 1}
+    views = penchant.evaluate(model.recommend_all(), test, train=train, event_weights=weights)
+    assert views.per_user()["relevant"].to_list() == [1]
+    assert views.repeat_share == 0

@@ -37,7 +37,7 @@ def baselines(task: Task, predicts: bool) -> list[Method]:
         MostPopular: True,
         RecentlyPopular: task.test.training.log.events.has_clock,
         ItemNeighbours: True,
-        OwnFavourites: bool(task.test.options.repeats),
+        OwnFavourites: bool(task.test.options.repeats) or len(task.test.training.event_weights) > 1,
     }
     return [baseline(task) for baseline, chosen in applies.items() if chosen]
 
@@ -147,7 +147,7 @@ class ItemNeighbours(MostPopular):
     @cached_property
     def links(self) -> CSR:
         """Each item's nearest neighbours, by the cosine of their sets of users."""
-        seen, order = self.training.log.seen, self.order
+        seen, order = self.training.log.liked.pairs, self.order
         if seen.counts.max() > _LONGEST_HISTORY:
             chances = np.repeat((_LONGEST_HISTORY / seen.counts.clip(1)).astype("f"), seen.counts)
             seen = seen.where(np.random.default_rng(0).random(len(chances), np.float32) < chances)
@@ -160,24 +160,29 @@ class ItemNeighbours(MostPopular):
         )
 
     def scores(self, histories: Histories) -> tuple[CSR, CSR]:
-        seen = histories.seen
-        return seen.with_values(np.ones(len(seen.data), np.float32)), self.links
+        liked = histories.liked.pairs
+        return liked.with_values(np.ones(len(liked.data), np.float32)), self.links
 
 
 class OwnFavourites(MostPopular):
     """The user's own items: those with most events first, and of those the latest.
 
     For ratings, and for counts with no times, the pair's value stands for the number of events.
+    With event types the heaviest comes first, so that without repeats this is "carted or viewed,
+    and not yet bought".
     """
 
     name = "own favourites"
 
     def scores(self, histories: Histories) -> tuple[CSR, CSR]:
-        events = histories.goals
+        events = histories.liked
         strengths: Any = events.pairs.data
         if events.times is not None and events.kind == "counts" and len(events):
             ages = events.times.max() - _times(events.latest())
             strengths = events.sum_by_pair(np.ones(len(events))) - ages / (2 * ages.max() + 1)
+        if events.type_weights and events.pairs.weights is not None and len(events):
+            levels = np.unique(events.pairs.weights, return_inverse=True)[1]
+            strengths = levels + strengths / (2 * strengths.max())
         return events.pairs.with_values(strengths.astype(np.float32)), _identity(
             self.training.n_items
         )

@@ -88,10 +88,11 @@ def _sessions(test: HeldOut) -> Cases | None:
     chosen = _sample(stops - starts)
     is_target &= np.isin(goal_steps, targets[chosen])
     cases = np.searchsorted(targets[chosen], goal_steps[is_target])
+    prefixes = _prefixes(test, events, order, starts[chosen], stops[chosen])
     return Cases(
         owners[case_users[chosen]],
         None,
-        Histories(_prefixes(test, events, order, starts[chosen], stops[chosen])),
+        Histories(test.training.as_history(prefixes)),
         np.arange(len(chosen), dtype=np.int32),
         _relevant(test, cases, goals.indices[is_target]),
     )
@@ -122,6 +123,7 @@ def _prefixes(
         valued=events.valued,
         time_kind=events.time_kind,
         type_names=events.type_names,
+        type_weights=events.type_weights,
         **{name: column[positions] for name, column in events.columns().items()},
     )
 

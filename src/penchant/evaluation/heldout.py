@@ -1,5 +1,6 @@
 """Test rows lined up with the training data's ids, and what counts as relevant among them."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -54,6 +55,7 @@ class HeldOut:
     """
 
     def __init__(self, training: Training, data: Ratings, options: Options) -> None:
+        data = replace(data, events=training.typed(data.events))
         self.training, self.data, self.options = training, data, options
         self.user_indices = training.vocabularies[USERS].find(data.users.ids)
         self.item_indices = training.vocabularies[ITEMS].find(data.items.ids)
@@ -64,7 +66,10 @@ class HeldOut:
             )
         events = only(data.events, goal_mask(data.events))
         if not len(events):
-            raise InputError("No test row can be a hit: every count is zero, or of a lesser event.")
+            raise InputError(
+                "No test row can be a hit: each has a count of zero, or a type of event that is "
+                "not the heaviest. Check the test data's columns and the names of its events."
+            )
         leaked = self._trained_on(events)
         self.leaked = int(leaked.sum())
         """How many test events are training events too."""

@@ -1,15 +1,16 @@
 """The training data as evaluation sees it, taken from a model or from the data itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from penchant.data.event_types import event_weights_for
 from penchant.data.events import Events
 from penchant.data.ratings import Ratings
 from penchant.data.vocabulary import Vocabulary
-from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
+from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR
 from penchant.model.quality import well_liked
 from penchant.model.state import ModelState
@@ -17,8 +18,16 @@ from penchant.solvers.problem import ITEMS
 
 
 def goal_mask(events: Events) -> Mask:
-    """Marks the events that make an item seen, and that a list can hit. A zero count is neither."""
-    return events.cells.data > 0 if events.kind == "counts" else np.ones(len(events), np.bool_)
+    """Marks the events that make an item seen, and that a list can hit: those of the goal type."""
+    return np.asarray(_worth(events) == 1)
+
+
+def _worth(events: Events) -> Floats:
+    """Each event's type weight, where the goal's is 1. A count of zero is worth nothing."""
+    worth = np.ones(len(events), np.float32)
+    if events.type_weights:
+        worth = np.array(events.type_weights, np.float32)[events.types]
+    return worth * (events.cells.data > 0) if events.kind == "counts" else worth
 
 
 def only(events: Events, keep: Mask) -> Events:
@@ -37,6 +46,13 @@ class Histories:
         """The events that make an item seen."""
         return only(self.events, goal_mask(self.events))
 
+    @cached_property
+    def liked(self) -> Events:
+        """The events that show interest: the goals, and lesser types such as views."""
+        return (
+            only(self.events, _worth(self.events) > 0) if self.events.type_weights else self.goals
+        )
+
     @property
     def seen(self) -> CSR:
         """Each one's own items."""
@@ -51,18 +67,36 @@ class Training:
     counts: tuple[Offsets, Offsets]
     bounds: tuple[float, float]
     histories: Histories | None
+    event_weights: dict[str, float]
 
     @classmethod
     def of_model(cls, state: ModelState) -> Self:
         """What a model holds of it."""
         histories = None if state.history is None else Histories(state.history)
-        return cls(state.vocabularies, state.counts, state.bounds, histories)
+        return cls(state.vocabularies, state.counts, state.bounds, histories, state.event_weights)
 
     @classmethod
-    def of_data(cls, train: Ratings) -> Self:
+    def of_data(cls, train: Ratings, event_weights: Any) -> Self:
         """The training data of another tool."""
         counts = train.pairs.counts, train.pairs.column_counts()
-        return cls((train.users, train.items), counts, (-np.inf, np.inf), Histories(train.events))
+        weights = event_weights_for(train.events.type_names, event_weights)
+        histories = Histories(train.events.with_event_weights(weights))
+        return cls((train.users, train.items), counts, (-np.inf, np.inf), histories, weights)
+
+    def typed(self, events: Events) -> Events:
+        """Test events with these weights for their types. A type that training lacks weighs 0."""
+        weights = self.event_weights or event_weights_for(events.type_names)
+        return events.with_event_weights(
+            weights | {name: weights.get(name, 0) for name in events.type_names}
+        )
+
+    def as_history(self, events: Events) -> Events:
+        """Of events that `typed` gave, those that a model could have learned from."""
+        if events.types is None:
+            return events
+        known = events.types < len(self.event_weights) if self.event_weights else goal_mask(events)
+        kept = replace(only(events, known), type_names=tuple(self.event_weights))
+        return kept.with_event_weights(self.event_weights)
 
     @property
     def n_items(self) -> int:

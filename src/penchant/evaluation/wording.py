@@ -89,6 +89,9 @@ def protocol(result: "Evaluation") -> Iterator[str]:
             f"Those items are {_REPEATS[result.repeats]}."
         )
     rule = "any test row" if math.isinf(result.relevant) else f"{result.relevant:g} or more"
+    if len(weights := test.training.event_weights) > 1:
+        goals = (repr(name) for name, weight in weights.items() if weight == max(weights.values()))
+        rule += f" of the type {' or '.join(goals)}"
     for group, line in _GROUPS.items():
         count = sum(len(it.method.task.cases.get(group, ())) for it in result.metrics)
         if count and result.group in ("known", group):

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -43,6 +43,7 @@ def evaluate(
     repeats: Repeats = False,
     relevant: float | None = None,
     level: float = 0.9,
+    event_weights: Mapping[str, float] | None = None,
 ) -> Evaluation:
     """Score a model, or any tool's lists, on held-out rows and beside simple baselines.
 
@@ -59,6 +60,7 @@ def evaluate(
         relevant: The lowest test value that a list should hold. By default, any count, and for
             ratings the value at which the top third of the training ratings begins.
         level: The confidence level of the prediction intervals.
+        event_weights: With lists, as in `fit`. Only the heaviest type of event is relevant.
     """
     options = Options.checked(n, repeats, relevant, level)
     if isinstance(model, Model) == (train is not None):
@@ -68,6 +70,8 @@ def evaluate(
             f"{' alone' if train is None else ' and train='}. To score a solver, use compare."
         )
     if isinstance(model, Model):
+        if event_weights is not None:
+            raise SettingError("A model keeps the event_weights of its fit. Leave them out here.")
         scored: Method = Fitted(
             task_for(model, read(test, kind=model.kind), options), "model", model
         )
@@ -75,7 +79,9 @@ def evaluate(
         from penchant.io.ranked_lists import read_lists
 
         lists, train = read_lists(model), read(train)
-        held_out = HeldOut(Training.of_data(train), read(test, kind=train.kind), options)
+        held_out = HeldOut(
+            Training.of_data(train, event_weights), read(test, kind=train.kind), options
+        )
         scored = GivenLists(Task(held_out), lists.users, lists.items)
     if problem := scored.test.problem():
         warnings.warn(problem, PenchantWarning, stacklevel=2)

@@ -8,7 +8,7 @@ from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.compiler import kernel
 from penchant.kernels.sparse import CSR
-from penchant.kernels.top import replace_worst, worse
+from penchant.kernels.top import replace_worst, sort_heap, worse
 
 _SEEN, _SCORED = 1, 2  # bits of an item's mark
 _STEP_COST = 100  # a scattered addition takes about as long as this many multiply-adds
@@ -108,10 +108,8 @@ def _top_sums(
                 ):
                     replace_worst(found, scores, row, n, ranks[item], score)
         size = min(size, n)
-        for end in range(n - 1 if size else 0, 0, -1):  # heapsort: the worst goes last
-            rank, score = found[row, end], scores[row, end]
-            found[row, end], scores[row, end] = found[row, 0], scores[row, 0]
-            replace_worst(found, scores, row, end, rank, score)
+        if size:
+            sort_heap(found, scores, row)
         for place in range(size):
             found[row, place] = order[found[row, place]]
         for rank in range(0 if lists_only_seen else len(order)):
