@@ -162,3 +162,13 @@ def test_similar_items_take_the_filters(shop):
     assert {item // 50 for item in alike[:10]} == {0}
     found = shop.similar_items(3, 4, only=range(40), exclude=alike[:2], where={"tags": "t1"})
     assert items_of(found) == [it for it in alike[2:] if it < 40 and it % 4 == 1][:4]
+
+
+@pytest.mark.parametrize("repeats", [False, True, "only"])
+@pytest.mark.parametrize("who", [{"user": 1}, {"history": [60, 70]}, {}], ids=str)
+def test_boosts_of_one_change_nothing(shop, who, repeats):
+    plain = shop.recommend(**who, n=SIZE, repeats=repeats)
+    found = shop.recommend(
+        **who, n=SIZE, repeats=repeats, boost=dict.fromkeys(range(0, SIZE, 2), 1)
+    )
+    assert dict(found) == pytest.approx(dict(plain), abs=1e-3)

@@ -28,7 +28,8 @@ from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats
 from penchant.model.lookup import Lookup, Unknown
 from penchant.model.model import Model
-from penchant.model.rules import RerankedLists, Rules
+from penchant.model.reranking import RerankedLists
+from penchant.model.rules import Rules
 from penchant.model.similarity import Similarity
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
@@ -74,7 +75,8 @@ def recommend_all(
     lookup = Lookup(state, unknown)
     rules = Rules(state, Lists(state), Similarity(state, ITEMS))
     asked = n, rules.excluded(lookup, only, exclude, where), checked_repeats(repeats)
-    reranking = rules.reranking(lookup, boost, cap, diversity)
+    lists = rules.lists(lookup, boost, cap, diversity)
+    reranking = lists.rules if isinstance(lists, RerankedLists) else None
     lookup.report("An unknown item is ignored.")
     if data is None:
         state.histories("Give the ratings that it was fitted on, with data= (--data).")

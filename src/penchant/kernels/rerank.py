@@ -47,6 +47,48 @@ def extend_lists(
     return _extend(*lists, *candidates, order, floors, *caps, vectors, penalty, *scratch)
 
 
+def appended(
+    lists: tuple[Indices, Floats], also: Indices, scores: Floats, blocked: tuple[Offsets, Indices]
+) -> tuple[Indices, Floats]:
+    """The lists with a column for each of the ascending `also`: -1 where its row has it blocked."""
+    shape = len(scores), lists[0].shape[1] + len(also)
+    wider = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    _append(*lists, also, scores, *blocked, *wider)
+    return wider
+
+
+@kernel
+def _append(
+    items: Indices,
+    scores: Floats,
+    also: Indices,
+    also_scores: Floats,
+    indptr: Offsets,
+    blocked: Indices,
+    new_items: Indices,
+    new_scores: Floats,
+) -> None:
+    n = items.shape[1]
+    for row in range(len(items)):
+        for k in range(n):
+            new_items[row, k], new_scores[row, k] = items[row, k], scores[row, k]
+        cell = indptr[row]
+        for k in range(len(also)):
+            while cell < indptr[row + 1] and blocked[cell] < also[k]:
+                cell += 1
+            is_blocked = cell < indptr[row + 1] and blocked[cell] == also[k]
+            new_items[row, n + k] = -1 if is_blocked else also[k]
+            new_scores[row, n + k] = -np.inf if is_blocked else also_scores[row, k]
+
+
+@kernel
+def take_firsts(indptr: Offsets, scores: Floats, taken: Floats) -> None:
+    """Move the first scores of each run to a row of `taken`, and leave -inf in their place."""
+    for row in range(len(taken)):
+        for k in range(taken.shape[1]):
+            taken[row, k], scores[indptr[row] + k] = scores[indptr[row] + k], -np.inf
+
+
 @kernel
 def _extend(
     items: Indices,

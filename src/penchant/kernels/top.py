@@ -5,8 +5,8 @@ compared in registers with its queries' running thresholds, and a query stops at
 whose vectors are too short to beat its threshold.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class InnerProductIndex:
     """Which place each vector has."""
     padding: np.ndarray
     """For each panel, a bit for every place that holds no vector."""
+    _last_bits: list[Any] = field(default_factory=lambda: [(None, None)])
+    """The last read-only mask that `excluding` was given, with its result."""
 
     @classmethod
     def pack(cls, vectors: Floats) -> Self:
@@ -70,7 +72,13 @@ class InnerProductIndex:
 
     def excluding(self, excluded: Mask) -> np.ndarray:
         """The form in which `best` takes the candidates that no list may hold."""
-        return _bits(excluded[self.order])
+        if excluded.flags.writeable:
+            return _bits(excluded.take(self.order))
+        mask, bits = self._last_bits[0]
+        if mask is not excluded:
+            bits = _bits(excluded.take(self.order))
+            self._last_bits[0] = excluded, bits
+        return np.asarray(bits)
 
     def best(
         self, queries: Floats, indptr: Offsets, seen: Indices, excluded: np.ndarray, n: int

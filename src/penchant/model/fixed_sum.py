@@ -6,6 +6,7 @@ import numpy as np
 
 from penchant.kernels.arrays import Floats, Indices, Mask, align, padded
 from penchant.kernels.pairs import score_pairs
+from penchant.kernels.rerank import appended
 from penchant.kernels.top import InnerProductIndex
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.registry import Weight
@@ -70,11 +71,23 @@ class FixedSum:
         return self.joined(queries, self.scorer_vectors(queries))
 
     def top(
-        self, queries: Queries, n: int, excluded: Mask | None, repeats: bool
+        self,
+        queries: Queries,
+        n: int,
+        excluded: Mask | None,
+        repeats: bool,
+        also: Indices | None = None,
     ) -> tuple[Indices, Floats]:
-        """The `n` best items of each query and their scores, padded with -1."""
+        """The `n` best items of each query and their scores, padded with -1, and then `also`."""
         bits = self.index.padding if excluded is None else self.index.excluding(excluded)
-        return self.index.best(self.user_vectors(queries), *queries.blocked(repeats), bits, n)
+        vectors, blocked = self.user_vectors(queries), queries.blocked(repeats)
+        best = self.index.best(vectors, *blocked, bits, n)
+        if also is None:
+            return best
+        items = self.index.vectors(also)
+        return appended(
+            best, also, np.einsum("qk,ik->qi", vectors[:, : items.shape[1]], items), blocked
+        )
 
     def score(self, queries: Queries, positions: Indices, items: Indices) -> Floats:
         """The score of each item for the query at the matching position. Positions ascend."""

@@ -7,6 +7,7 @@ import numpy as np
 from penchant.kernels.arrays import Floats, Indices, Mask, padded
 from penchant.kernels.candidates import keep_best
 from penchant.kernels.network import SPARE_ROWS, UNITS, compress, forward
+from penchant.kernels.rerank import appended, take_firsts
 from penchant.limits import whole
 from penchant.model.features import Candidates, FeatureMaker, Request
 from penchant.model.fixed_sum import FixedSum
@@ -64,8 +65,15 @@ class Learned:
     def __init__(self, fixed_sum: FixedSum, features: FeatureMaker, network: Network) -> None:
         self._fixed_sum, self.features, self.network = fixed_sum, features, network
 
-    def request(self, queries: Queries, n: int, excluded: Mask | None, repeats: bool) -> Request:
-        """Asks for candidates, of which the fixed sum's best come first and in order."""
+    def request(
+        self,
+        queries: Queries,
+        n: int,
+        excluded: Mask | None,
+        repeats: bool,
+        also: Indices | None = None,
+    ) -> Request:
+        """Asks for candidates: first `also`, then the fixed sum's best in order, then others."""
         index, reserved = self._fixed_sum.index, self.features.reserved
         vectors, blocked = self._fixed_sum.scorer_vectors(queries), queries.blocked(repeats)
         allowed = len(index.order) - (0 if excluded is None else int(np.count_nonzero(excluded)))
@@ -78,24 +86,37 @@ class Learned:
             more = index.best(joined, *blocked, bits, self.network.reserved_proposals)[0]
             more[(more[:, :, None] == given[:, None, :]).any(axis=2)] = -1
             given = np.concatenate([given, more], axis=1)
+        if also is not None:
+            given = np.concatenate([also[None].repeat(len(given), 0), given], axis=1)
         indptr = np.arange(0, given.size + 1, given.shape[1])
         return Request(queries, vectors, (indptr, given.ravel()), blocked, excluded)
 
     def top(
-        self, queries: Queries, n: int, excluded: Mask | None, repeats: bool
+        self,
+        queries: Queries,
+        n: int,
+        excluded: Mask | None,
+        repeats: bool,
+        also: Indices | None = None,
     ) -> tuple[Indices, Floats]:
-        """The `n` best items of each query and their scores, padded with -1."""
+        """The `n` best items of each query and their scores, padded with -1, and then `also`."""
         shape = len(queries.rows), n
         found, best = np.empty(shape, np.int32), np.empty(shape, np.float32)
+
+        extra = np.empty((shape[0], 0 if also is None else len(also)), np.float32)
 
         def rank(candidates: Candidates) -> None:
             part, indptr, items, features = candidates
             scores = self.network.scores(features, indptr.item(-1))
+            if also is not None:
+                take_firsts(indptr, scores, extra[part])
             keep_best(indptr, items, scores, found[part], best[part])
 
         if shape[0]:
-            self.features.each(self.request(queries, n, excluded, repeats), rank)
-        return found, best
+            self.features.each(self.request(queries, n, excluded, repeats, also), rank)
+        if also is None:
+            return found, best
+        return appended((found, best), also, extra, queries.blocked(repeats))
 
     def given(self, queries: Queries, positions: Indices, items: Indices) -> Request:
         """Asks for the features of each item for the query at the matching position."""

@@ -37,16 +37,32 @@ class Lists:
 
     def top(self, queries: Queries, n: int, excluded: Mask | None, repeats: Repeats) -> Batch:
         """The lists of some queries."""
+        return self._top(queries, n, excluded, repeats)
+
+    def _top(
+        self,
+        queries: Queries,
+        n: int,
+        excluded: Mask | None,
+        repeats: Repeats,
+        also: Indices | None = None,
+    ) -> Batch:
+        """`also` are some of the excluded items, in ascending order.
+
+        Each gets a column after the lists, with its score, or -1 if the query may not have it.
+        """
         n = min(n, self._n_items)
         if repeats == "only":
-            return self._own_items(queries, n, excluded)
+            return self._own_items(queries, n, excluded, also)
         log, ranker = queries.log, self._state.ranker
         if queries.known or (has_history := log.cells.counts.take(queries.rows) > 0).all():
-            return self._combination.top(queries, n, excluded, repeats)
-        lists = ranker.for_strangers.top(self.stranger(), n, excluded, repeats)
+            return self._combination.top(queries, n, excluded, repeats, also)
+        lists = ranker.for_strangers.top(self.stranger(), n, excluded, repeats, also)
         if has_history.any():
             others = queries._replace(rows=queries.rows[has_history])
-            return _mixed(lists, self._combination.top(others, n, excluded, repeats), has_history)
+            return _mixed(
+                lists, self._combination.top(others, n, excluded, repeats, also), has_history
+            )
         return lists[0].repeat(len(has_history), 0), lists[1].repeat(len(has_history), 0)
 
     def for_users(
@@ -80,20 +96,30 @@ class Lists:
         size = max(1, _BATCH_ENTRIES // max(64, min(n, self._n_items)))
         return (rows[start : start + size] for start in range(0, max(1, len(rows)), size))
 
-    def _own_items(self, queries: Queries, n: int, excluded: Mask | None) -> Batch:
+    def _own_items(
+        self, queries: Queries, n: int, excluded: Mask | None, also: Indices | None
+    ) -> Batch:
         log = queries.log.take(queries.rows)
         own = Events(log.of_weight(lambda weights: weights == 1), log.kind).latest().cells
         disliked = log.of_weight(lambda weights: weights < 0)
         own = own.where(~disliked.search(own.row_indices(), own.indices)[1])
+        scores = self.score(queries, own.row_indices(), own.indices)
+        scored = own = own.with_values(scores)
         own = own if excluded is None else own.where(~excluded[own.indices])
-        positions = own.row_indices()
-        scores = self.score(queries, positions, own.indices)
+        positions, scores = own.row_indices(), own.data
         order = np.lexsort((-scores, positions))
         ranks = np.arange(len(scores)) - own.indptr[positions]
         batch = np.full((len(own), n), -1, np.int32), np.full((len(own), n), -np.inf, np.float32)
         for out, values in zip(batch, (own.indices, scores), strict=True):
             out[positions[ranks < n], ranks[ranks < n]] = values[order[ranks < n]]
-        return batch
+        if also is None:
+            return batch
+        rows = np.arange(len(own), dtype=np.int32).repeat(len(also))
+        places, found = (
+            it.reshape(len(own), -1) for it in scored.search(rows, np.tile(also, len(own)))
+        )
+        extra = np.where(found, np.append(scored.data, np.float32(0))[places], np.float32(-np.inf))
+        return np.hstack([batch[0], np.where(found, also, -1)]), np.hstack([batch[1], extra])
 
 
 def _mixed(stranger: Batch, others: Batch, is_other: Mask) -> Batch:
