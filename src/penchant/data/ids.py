@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import FEW, HashEncoder, Integers, encode
+from penchant.kernels.ids import FEW, Hashes, HashEncoder, Integers, encode
 
 Id: TypeAlias = int | str
 
@@ -120,9 +120,17 @@ class TextCodes:
 
     def add(self, texts: Any) -> Indices:
         """The code of each text, which is not null."""
-        hashes = (texts.hash(seed).to_numpy() for seed in (1, 2))
-        codes, firsts = self._encoder.add(*hashes)
-        self._distinct.append(texts.gather(firsts) + "")  # a copy, which frees the other rows
+        keys, checks = (texts.hash(seed).to_numpy() for seed in (1, 2))
+        # Adding "" makes a copy, which lets the other rows be freed.
+        return self.add_hashed(keys, checks, lambda rows: texts.gather(rows) + "")
+
+    def add_hashed(self, keys: Hashes, checks: Hashes, texts: Callable[[Indices], Any]) -> Indices:
+        """As `add`, given two hashes of each row, and a function from rows to a series of texts.
+
+        A text that is hashed by two different functions gets two codes, with the same id.
+        """
+        codes, firsts = self._encoder.add(keys, checks)
+        self._distinct.append(texts(firsts))
         return codes
 
     def ids(self, codes: Indices) -> list[Id]:

@@ -26,6 +26,7 @@ from penchant.io.dialect import (
     sample_lines,
 )
 from penchant.io.options import FileOptions
+from penchant.io.plain import PlainBlock
 from penchant.io.table import LINE_NUMBER, Dialect, Table, quoted
 from penchant.kernels.ids import has_noncanonical_integer
 
@@ -95,10 +96,11 @@ def read_delimited(
     batches = parser.batches(chain([text.split("\n", frame.start)[-1]], texts), notes)
 
     def rest(forms: dict[str, Any]) -> Iterator[pl.DataFrame]:
-        parser.forms = {key: form for key, form in forms.items() if form is not None}
+        parser.plain_forms = forms
+        parser.forms = {key: it for key, it in forms.items() if isinstance(it, type)}
         return batches
 
-    return Table(source, header, next(batches), rest, "line", dialect, notes)
+    return Table(source, header, next(batches), rest, "line", dialect, notes, gives_codes=True)
 
 
 def _after_lines(texts: Iterator[str], count: int) -> str:
@@ -139,14 +141,17 @@ class _Parser:
         self._plain_rows = f"^(?:{cell}(?:{mark}{cell})*\\n)*"
         self.forms: dict[str, Any] = {}
         """The columns to parse as numbers, until a block shows that they cannot be."""
+        self.plain_forms: dict[str, Any] = {}
+        """Every column that is asked for, until a block is not plain."""
 
     def batches(self, texts: Iterator[str], notes: list[Note]) -> Iterator[pl.DataFrame]:
         unfinished, skipped = "", 0
-        for block, batch in look_ahead(lambda text: (text, self._parse_numbers(text)), texts):
-            if batch is not None and self.forms and not unfinished:
-                batch = batch.with_columns(
-                    pl.int_range(self._line, self._line + pl.len()).alias(LINE_NUMBER)
-                )
+        for block, parsed in look_ahead(lambda text: (text, self._parse_quickly(text)), texts):
+            is_plain = isinstance(parsed, PlainBlock)
+            if parsed is not None and (self.forms or is_plain) and not unfinished:
+                batch = parsed.to_frame() if isinstance(parsed, PlainBlock) else parsed
+                lines = pl.Series(LINE_NUMBER, np.arange(self._line, self._line + len(batch)))
+                batch = batch.hstack([lines])
                 self._line += len(batch)
             else:
                 self.forms = {}  # later blocks are likely to need the slow path too
@@ -206,8 +211,16 @@ class _Parser:
             done = match.end()
         return "".join([*pieces, text[done:]]), ""
 
+    def _parse_quickly(self, block: str) -> PlainBlock | pl.DataFrame | None:
+        if forms := self.plain_forms:
+            text = self._with_one_separator(block)
+            if (plain := PlainBlock.parse(text, self._mark, self._width, forms)) is not None:
+                return plain
+            self.plain_forms = {}
+        return self._parse_numbers(block)
+
     def _parse_numbers(self, block: str) -> pl.DataFrame | None:
-        """The fast path: a block parsed straight to `forms`, or None if it needs `_parse`."""
+        """A block parsed by Polars straight to `forms`, or None if it needs `_parse`."""
         forms, quotes = self.forms, '"' in block
         if not forms or self._width > _NARROW or ("'" in block and formulas.any_escaped(block)):
             return None

@@ -49,6 +49,8 @@ class IdColumn:
             forms = (pl.Int32, pl.Int64)
             self.form = next((it for it in forms if _as_integers(sample, it) is not None), None)
         self._texts = TextCodes()
+        self.request = self._texts if self.form is None and sample.dtype == pl.String else self.form
+        """The form to ask the table for."""
         self._codes: list[Indices] = []
         self._pieces: list[pl.Series] = []  # the rows after those that have codes
         self._lines = LineNumbers()
@@ -81,6 +83,9 @@ class IdColumn:
         if not len(cells):
             return
         self._lines.add(batch)
+        if self.request is self._texts and cells.dtype == pl.Int32:
+            self._codes += [*map(self._texts.add, drain(self._pieces)), cells.to_numpy()]
+            return
         if self.form is not None and cells.dtype == pl.String:
             if (integers := _as_integers(cells, self.form)) is None:
                 self.form = None
@@ -90,7 +95,7 @@ class IdColumn:
         given = self._table.sample(self.column).dtype.base_type()
         if self.form is None and given in (pl.String, pl.Categorical, pl.Enum):
             self._pieces = [piece.cast(pl.String) for piece in self._pieces]
-            if len(self._lines) >= FEW:
+            if len(self._lines) >= FEW or self._codes:
                 self._codes += map(self._texts.add, drain(self._pieces))
 
     def encode(self) -> tuple[Vocabulary, Indices]:

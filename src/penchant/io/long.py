@@ -20,7 +20,7 @@ from penchant.io.id_column import IdColumn, LineNumbers, drain
 from penchant.io.numbers import BLANK_WORDS, Numbers
 from penchant.io.options import Blank
 from penchant.io.table import LINE_NUMBER, Table, quoted
-from penchant.io.values import LARGEST
+from penchant.io.values import LARGEST, narrowed
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Indices, Mask
 
@@ -96,7 +96,10 @@ class _RowReader:
             and times.compact(self._table.sample(chosen.time)).dtype == pl.Int64
         ):
             forms[chosen.time] = pl.Int64
-        return forms | {ids.column: ids.form for ids in self._ids.values()}
+        if chosen.title is not None:  # titles are grouped by the item's text, and not its code
+            return forms | {ids.column: ids.form for ids in self._ids.values()}
+        coded = [*self._ids.values(), self._types]
+        return forms | {ids.column: ids.request for ids in coded if ids}
 
     def add(self, batch: pl.DataFrame) -> None:
         chosen = self._chosen
@@ -114,7 +117,7 @@ class _RowReader:
             elif absent.any():
                 batch, values = batch.filter(~absent), values[~absent]
                 self._skipped["value"] += int(absent.sum())
-        self._pieces["values"].append(_smallest(values))
+        self._pieces["values"].append(narrowed(values))
         self._lines.add(batch)
         for ids in self._ids.values():
             ids.add(batch)
@@ -144,9 +147,14 @@ class _RowReader:
         (users, columns["users"]), (items, columns["items"]) = threads.each(
             IdColumn.encode, tuple(self._ids.values())
         )
+        if any(self._skipped.values()):  # text may have got its code before its row was skipped
+            users, columns["users"] = arrays.in_use(users, columns["users"])
+            items, columns["items"] = arrays.in_use(items, columns["items"])
         found: dict[str, Any] = {}
         if self._types:
-            found["type_names"], columns["types"] = self._type_codes(*self._types.encode())
+            found["type_names"], columns["types"] = self._type_codes(
+                *arrays.in_use(*self._types.encode())
+            )
             if chosen.value is not None and chosen.counts_because:
                 has_quantities = np.bincount(columns["types"], columns["values"] != 0) > 0
                 columns["values"][~has_quantities[columns["types"]]] = 1
@@ -248,10 +256,3 @@ def _guests(users: Vocabulary) -> Mask | None:
 def _ends_in_a_summary(values: Floats) -> bool:
     total, count = values[:-1].sum(dtype=np.float64), len(values) - 1
     return count > 2 and bool(np.isclose(values[-1], [total, total / count], rtol=0.005).any())
-
-
-def _smallest(values: NDArray[Any]) -> NDArray[Any]:
-    """The values in half the memory, where that loses nothing."""
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    return narrow if np.array_equal(narrow, values) else values

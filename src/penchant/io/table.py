@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from penchant import limits
-from penchant.data.ids import BadIdError
+from penchant.data.ids import BadIdError, TextCodes
 from penchant.data.report import ColumnsUsed, Note
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
@@ -50,6 +50,8 @@ class Table:
     """A pandas index of unnamed integers: it labels the rows only if no column does."""
     partition_keys: tuple[int, ...] = ()
     """The columns that come from the names of folders. Only a name can give them a role."""
+    gives_codes: bool = False
+    """Whether `rest` takes a `TextCodes` as a form."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -64,9 +66,12 @@ class Table:
         """Every row of some columns.
 
         A column's form is None or a type of number. Its text may then come already parsed as that
-        type, which is faster, from a batch where every cell is such a number, plainly written.
+        type, which is faster, from a batch where every cell is such a number, plainly written. The
+        form may also be a `TextCodes`, whose codes a text file may then give in place of the text.
         """
         asked = {str(column): form for column, form in forms.items()}
+        if not self.gives_codes:
+            asked = {key: None if isinstance(it, TextCodes) else it for key, it in asked.items()}
         keys = [LINE_NUMBER, *asked]
         yield self.head.select(keys)
         rows = len(self.head)
@@ -76,7 +81,7 @@ class Table:
             limits.check_memory(
                 f"Reading {self.source}", rows * len(keys) * 6, "Use a sample, or a cluster."
             )
-            yield batch.select(keys)
+            yield batch[keys]
 
     def whole(self, columns: Sequence[int] | None = None) -> pl.DataFrame:
         """Every row at once."""

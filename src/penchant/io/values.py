@@ -43,6 +43,13 @@ def infer_kind(
     return narrow, kind or inferred, KindChosen(kind or inferred, reason, because)
 
 
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """The values in half the memory, where that loses nothing."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    return narrow if narrow is values or np.array_equal(narrow, values) else values
+
+
 def _as_float32(values: NDArray[Any], low: float, high: float, source: str) -> Floats:
     if max(-low, high) > LARGEST:
         raise InputError(
