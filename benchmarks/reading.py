@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -34,6 +35,8 @@ def run(bench: Bench) -> Iterator[Row]:
             table.write_csv(path)
             clean, peer = _read(path), timed(lambda: _pandas(path), 7)[0]
             yield speed_row(f"ml10m as CSV with {ids} ids, against pandas", clean, peer)
+        if bench.earlier:
+            yield from _against_earlier(frame, Path(folder, "timed.csv"), bench.earlier)
         frame[: len(frame) // 10].write_csv(tenth)
         yield within_row("Ten times the rows", clean, _read(tenth))
         start = "import penchant, polars; penchant.read"
@@ -45,6 +48,17 @@ def run(bench: Bench) -> Iterator[Row]:
         for form, write in FORMS.items():
             path.write_bytes(write(frame).encode())
             yield within_row(f"{form[0].upper()}{form[1:]}", _read(path, 2), clean)
+
+
+def _against_earlier(frame: pl.DataFrame, path: Path, earlier: Path) -> Iterator[Row]:
+    seconds = np.random.default_rng(0).integers(900_000_000, 1_300_000_000, len(frame))
+    code = (
+        "import penchant, timeit\nprint(min(timeit.repeat(lambda: penchant.read({!r}), number=1)))"
+    )
+    for what, table in (("", frame), (" with timestamps", frame.with_columns(timestamp=seconds))):
+        table.write_csv(path)
+        ours, before = (in_own_process(code.format(str(path)), it)[0] for it in (None, earlier))
+        yield speed_row(f"ml10m as CSV{what}, against the last release", float(ours), float(before))
 
 
 def _read(path: Path, repeat: int = 7) -> float:

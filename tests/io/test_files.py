@@ -339,10 +339,14 @@ def outcome(path):
 
 
 @pytest.mark.parametrize("odd", ODD_CELLS)
-@pytest.mark.parametrize("separator", [",", "\t", "::"])
-def test_a_late_odd_cell_reads_as_it_would_in_the_first_block(saved, monkeypatch, odd, separator):
+@pytest.mark.parametrize(
+    ("separator", "prefix"), [(",", ""), (",", "film "), ("\t", ""), ("::", "é")]
+)
+def test_a_late_odd_cell_reads_as_it_would_in_the_first_block(
+    saved, monkeypatch, odd, separator, prefix
+):
     for column in range(3):
-        table = [[str(at), str(at % 9), str(at % 5 + 0.5)] for at in range(90)]
+        table = [[str(at), f"{prefix}{at % 9}", str(at % 5 + 0.5)] for at in range(90)]
         table[70][column] = odd
         lines = map(separator.join, [["user", "item", "rating"], *table])
         path = saved("\n".join(lines))

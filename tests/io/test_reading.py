@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -197,3 +198,23 @@ def test_a_doubtful_wide_table_is_an_error(text, message, saved):
 def test_a_wide_table_may_have_totals_remarks_and_its_labels_anywhere(saved):
     text = "Alien,Heat,Up,Viewer,Remarks\n,4,0,ann,ok\n5,,,bob,late\n5,4,0,Total,\n"
     assert rows(saved(text)) == rows(saved(WIDE))
+
+
+def test_a_table_of_very_many_columns(saved):
+    values = np.random.default_rng(0).integers(4, 20, (3, 5000)) / 4
+    lines = [
+        ["user", *(f"c{at:04}" for at in range(5000))],
+        *([at, *values[at]] for at in range(3)),
+    ]
+    ratings = read(saved("\n".join(",".join(map(str, line)) for line in lines)))
+    assert np.array_equal(ratings.pairs.data, values.ravel())
+
+
+def test_the_empty_rows_of_a_sparse_matrix_cost_a_few_bytes_each():
+    matrix = sparse.coo_array(([4.0, 2.0], ([0, 999_999], [5, 7])), (10**6, 10**6))
+    read(matrix)
+    tracemalloc.start()
+    ratings, peak = read(matrix), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(ratings), len(ratings.users)) == (2, 10**6)
+    assert peak < 40 * sum(matrix.shape)

@@ -16,7 +16,7 @@ import numpy as np
 
 from penchant.errors import InputError
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import FEW, Hashes, HashEncoder, Integers, encode
+from penchant.kernels.ids import FEW, HashEncoder, Hashes, Integers, encode
 
 Id: TypeAlias = int | str
 

@@ -1,5 +1,6 @@
-"""Text files, read a block at a time so that memory does not grow with the text."""
+"""Blocks of delimited text to batches of cells, by the fastest parser that each block allows."""
 
+import csv
 import io
 import re
 from collections import deque
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ import polars as pl
 from penchant import limits
 from penchant.data.report import Note, Skipped, counted
 from penchant.errors import InputError, LimitError
-from penchant.io import formulas
+from penchant.io import decoding, formulas
 from penchant.io.dialect import (
     UNIT_SEPARATOR,
     Hints,
@@ -32,47 +33,10 @@ from penchant.kernels.ids import has_noncanonical_integer
 
 Result = TypeVar("Result")
 
-BLOCK = 1 << 23  # characters
-_FIRST_LINES = 10_000  # the sample from which columns are chosen
 _THREADS = 2  # Polars alone leaves cores idle on one block
 _NARROW = 20  # columns; a cell takes 16 bytes even where a short row leaves it out
+_VERY_WIDE = 10_000  # columns, for each of which Polars would set kilobytes aside in every block
 _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
-
-
-def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
-    """Pieces of the text, each of whole lines that end in LF."""
-    size = 0
-    remedy = "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
-    try:
-        while text := stream.read(BLOCK if size else BLOCK // 8):  # the first is parsed as text
-            if not size and text.count("\n") < _FIRST_LINES:
-                text += stream.read(BLOCK - len(text))
-            text += stream.readline(limits.LINE_LENGTH + 1)
-            if len(text) - text.rfind("\n", 0, -1) - 2 > limits.LINE_LENGTH:
-                raise LimitError(f"{source} has a line over {limits.LINE_LENGTH:,} characters.")
-            size += len(text)
-            limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
-            if "\0" in text:
-                _refuse_binary(text[:4096].encode(), source)
-                raise InputError(f"{source} is not {stream.encoding} text. {remedy}")
-            yield text if text.endswith("\n") else text + "\n"
-    except UnicodeError as error:
-        start, content = getattr(error, "start", 0), bytes(getattr(error, "object", b""))
-        _refuse_binary(content[:4096], source)
-        near = content[max(0, start - 20) : start + 20]
-        raise InputError(
-            f"{source} is not {stream.encoding} text, near {near!r}. {remedy}"
-        ) from None
-
-
-def _refuse_binary(content: bytes, source: str) -> None:
-    """Raise unless these bytes could be text in some encoding."""
-    for encoding in "latin-1", "utf-16", "utf-16-be", "utf-32", "utf-32-be":
-        text = content.decode(encoding, "ignore")
-        is_readable = encoding == "latin-1" or 4 * len(re.findall("[\n -~]", text)) > len(text)
-        if is_readable and not re.search("[\0-\x08\x0e-\x19]", text):
-            return
-    raise InputError(f"{source} is a binary file of an unknown form, not a table. Save it as CSV.")
 
 
 def read_delimited(
@@ -128,6 +92,14 @@ def is_blank(columns: pl.Expr) -> pl.Expr:
     return columns.str.strip_chars().fill_null("") == ""
 
 
+def _split_cells(text: str, separator: str, keys: list[str]) -> pl.DataFrame:
+    """A block's cells as slices of one series."""
+    rows = list(csv.reader(io.StringIO(text), delimiter=separator))
+    columns = islice(zip_longest(keys, *rows), len(keys))
+    cells = pl.Series([cell or None for column in columns for cell in column[1:]], dtype=pl.String)
+    return pl.DataFrame({key: cells.slice(at * len(rows), len(rows)) for at, key in enumerate(keys)})
+
+
 class _Parser:
     """Turns successive blocks into batches of text cells."""
 
@@ -161,7 +133,7 @@ class _Parser:
                 rows = self._parse(text)
                 batch = self._without_blank_rows(rows, text)
                 skipped += len(rows) - len(batch)
-            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < BLOCK // 8):
+            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < decoding.BLOCK // 4):
                 break
             yield batch
         if unfinished:
@@ -272,6 +244,8 @@ class _Parser:
         return rows.select(LINE_NUMBER, cells_as_read)
 
     def _read_text(self, text: str, spare: bool) -> pl.DataFrame:
+        if self._width > _VERY_WIDE:
+            return _split_cells(text, self._mark, [*self._keys, "spare"])
         keys = self._keys + ["spare"] * spare
         return self._read(self._encoded(text, keys), dict.fromkeys(keys, pl.String))
 

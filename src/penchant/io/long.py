@@ -13,7 +13,7 @@ from penchant.data.ratings import Ratings
 from penchant.data.report import Note, Skipped
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io import arrays, names, times
+from penchant.io import arrays, names, times, title_column
 from penchant.io.assembly import Observations, assemble
 from penchant.io.columns import ColumnOptions, Columns, Profile, choose_columns
 from penchant.io.id_column import IdColumn, LineNumbers, drain
@@ -50,7 +50,10 @@ def columns_of(
     titles = [
         at for at in titles if at in words and at in text and at not in chosen.roles().values()
     ]
-    return replace(chosen, title=next((at for at in titles if _is_title(table, at, chosen)), None))
+    return replace(
+        chosen,
+        title=next((at for at in titles if title_column.follows_item(table, at, chosen)), None),
+    )
 
 
 def read_long(
@@ -135,10 +138,7 @@ class _RowReader:
         if chosen.time is not None:
             self._pieces["times"].append(times.compact(batch[str(chosen.time)]).to_frame())
         if chosen.title is not None:
-            pairs = batch.group_by(item=str(chosen.item), title=str(chosen.title)).len()
-            self._pieces["titles"].append(
-                pairs.with_columns(pl.col("item", "title").cast(pl.String))
-            )
+            self._pieces["titles"].append(title_column.tally(batch, chosen))
 
     def finish(self, day_first: bool | None) -> Observations:
         table, chosen, pieces = self._table, self._chosen, self._pieces
@@ -192,7 +192,7 @@ class _RowReader:
             notes,
             chosen.counts_because,
             names.role_of(table.names[value]) == "rating" and names.is_strong(table.names[value]),
-            titles=_commonest_titles(pl.concat(titles), items) if titles else None,
+            titles=title_column.commonest(pl.concat(titles), items) if titles else None,
             missing_id=self._missing_id,
             **found,
         )
@@ -221,27 +221,6 @@ def _words(cells: pl.Series) -> pl.Series:
     ):
         return pl.Series(dtype=pl.String)
     return cells.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
-
-
-def _is_title(table: Table, column: int, chosen: Columns) -> bool:
-    """Whether a column follows the item, unlike a customer's name or the heading of a review."""
-    rows = table.head.head(20_000).drop_nulls(str(column))
-
-    def agreement(key: int) -> float | None:
-        keys, pairs = rows.n_unique(str(key)), rows.n_unique([str(key), str(column)])
-        return None if keys == len(rows) else (len(rows) - pairs) / (len(rows) - keys)
-
-    by_item = agreement(chosen.item)
-    return (agreement(chosen.user) or 0) < 0.5 if by_item is None else by_item > 0.6
-
-
-def _commonest_titles(pairs: pl.DataFrame, items: Vocabulary) -> NDArray[np.object_]:
-    pairs = pairs.with_columns(pl.col("title").str.strip_chars()).filter(pl.col("title") != "")
-    pairs = pairs.with_columns(item=items.find(pairs["item"])).filter(pl.col("item") >= 0)
-    totals = pairs.group_by("item", "title").sum().sort("len", "title", descending=[True, False])
-    best, titles = totals.unique("item", keep="first"), np.full(len(items), None, object)
-    titles[best["item"].to_numpy()] = best["title"].to_list()
-    return titles
 
 
 def _guests(users: Vocabulary) -> Mask | None:

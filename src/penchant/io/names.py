@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 Role: TypeAlias = Literal[
@@ -91,6 +92,7 @@ _KNOWN = {
 }
 
 
+@lru_cache(maxsize=1 << 17)
 def simplified(name: str) -> str:
     """A name without case, accents, punctuation or a note in brackets: "Rating (1-5)"."""
     plain = unicodedata.normalize(

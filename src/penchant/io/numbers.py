@@ -1,5 +1,6 @@
 """Cells to numbers: blanks, decimal commas and digit groups."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,20 @@ class Numbers:
             f"{place}: {quoted(cell)} is not a finite number. Correct it, or name it with "
             "blank= (--blank) if it stands for no value."
         )
+
+    def plain(self, rows: pl.DataFrame, columns: Sequence[int]) -> dict[int, Doubles]:
+        """The values of those text columns that need no more than a cast, which is done in bulk."""
+        if self._dots_may_group or self._blank_numbers:
+            return {}
+        at = {cells.name: cells for cells in rows.get_columns() if cells.dtype == pl.String}
+        text = [column for column in columns if str(column) in at]
+        if not text:
+            return {}
+        cells = pl.concat([at[str(column)] for column in text], rechunk=True)
+        parsed = cells.cast(pl.Float64, strict=False)
+        is_odd = (cells.is_not_null() & ~parsed.is_finite().fill_null(False)).to_numpy()
+        values, odd = (array.reshape(len(text), -1) for array in (parsed.to_numpy(), is_odd))
+        return {text[place]: values[place] for place in np.flatnonzero(~odd.any(axis=1))}
 
     def _convert(self, cells: pl.Series, strict: bool) -> tuple[Doubles | Floats, Mask]:
         if cells.dtype.base_type() in (pl.Categorical, pl.Enum):

@@ -80,7 +80,13 @@ def read_wide(table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Bla
     """The ratings in a wide table."""
     numbers, rows = Numbers(table, blank), table.whole()
     label = ColumnPicker(table.names, table.source).given("user", wanted.user)
-    others = [at for at in range(len(table.names)) if _is_remark(table, rows, at, numbers)]
+    plain = numbers.plain(rows.head(100), range(len(table.names)))
+    numeric = {at for at, values in plain.items() if not np.isnan(values).all()}
+    others = [
+        at
+        for at in range(len(table.names))
+        if _is_label(table, rows, at) or (at not in numeric and _is_words(rows[str(at)], numbers))
+    ]
     if label is None:
         label = _label_column(table, [at for at in others if names_an_id(table.names[at])])
     label = 0 if label is None and _has_labels(table, rows, numbers) else label
@@ -112,14 +118,14 @@ def read_wide(table: Table, wanted: ColumnOptions, kind: Kind | None, blank: Bla
 
 def read_matrix(table: Table, rows: pl.DataFrame, columns: list[int], numbers: Numbers) -> Doubles:
     """The numbers in these columns, with NaN for blanks."""
-    size = 24 * len(rows) * len(columns)
+    size = 40 * len(rows) * len(columns)
     limits.check_memory(f"Reading {table.source}", size, "Save it as a long table.")
     text = [cells for at in columns if (cells := rows[str(at)]).dtype == pl.String]
     if text:  # the decimal mark may show in one column only
-        numbers.count(pl.concat([cells.head(1000) for cells in text]))
-    matrix = np.empty((len(rows), len(columns)))
+        numbers.count(pl.concat([cells.head(1000) for cells in text] if len(rows) > 1000 else text))
+    matrix, plain = np.empty((len(rows), len(columns))), numbers.plain(rows, columns)
     for place, at in enumerate(columns):
-        matrix[:, place] = numbers.read(rows, at)
+        matrix[:, place] = plain[at] if at in plain else numbers.read(rows, at)
     return matrix
 
 
@@ -148,13 +154,15 @@ def _is_item(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) ->
     return not _is_id(table, column) and numbers.is_numeric(rows[str(column)])
 
 
-def _is_remark(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
-    """Whether a column holds ids, times or only words. A single word may be a typo."""
+def _is_label(table: Table, rows: pl.DataFrame, column: int) -> bool:
+    """Whether a column holds ids or times."""
     if _is_id(table, column) or column in table.partition_keys:
         return True
-    cells = rows[str(column)]
-    if role_of(table.names[column]) == "time" and times.is_times(cells):
-        return True
+    return role_of(table.names[column]) == "time" and times.is_times(rows[str(column)])
+
+
+def _is_words(cells: pl.Series, numbers: Numbers) -> bool:
+    """Whether a column has words and no number at all. A single word may be a typo."""
     found, invalid = numbers.count(cells)
     return found == 0 and invalid > 1
 
