@@ -17,7 +17,7 @@ from scipy import sparse
 
 from penchant import limits
 from penchant.errors import InputError, LimitError, SettingError
-from penchant.io import delimited, id_column
+from penchant.io import decoding, id_column
 from penchant.io.reading import read
 
 BODY = "ann,007,4.5\nann,7,0\nbob,7,-1\ncy,NA,3\n"
@@ -213,7 +213,8 @@ def test_blank_values_are_skipped_and_counted(saved):
 
 def test_a_fourth_column_of_timestamps_is_the_time(saved):
     text = "1::0120735::9::1363245118\n2::2592910::10::1362901837\n"
-    assert rows(saved(text)) == [(1, "0120735", 9, 1363245118), (2, "2592910", 10, 1362901837)]
+    assert [row[:3] for row in rows(saved(text))] == [(1, "0120735", 9), (2, "2592910", 10)]
+    assert read(saved(text)).events.times.tolist() == [1363245118 * 10**6, 1362901837 * 10**6]
 
 
 @pytest.mark.parametrize(
@@ -261,7 +262,7 @@ def test_columns_tell_counts_from_ratings(text, kind, saved):
 
 
 def test_limits_are_refused(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 64)
+    monkeypatch.setattr(decoding, "BLOCK", 64)
     monkeypatch.setattr(limits, "LINE_LENGTH", 100)
     with pytest.raises(LimitError, match="line over 100"):
         read(saved(CLEAN + "x" * 500 + ",y,1\n"))
@@ -271,7 +272,7 @@ def test_limits_are_refused(saved, monkeypatch):
 
 
 def test_blocks_may_end_anywhere(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 100)
+    monkeypatch.setattr(decoding, "BLOCK", 100)
     body = "".join(f'{at},"line\n{at}, ""two""",{at % 5}\n\n' for at in range(60))
     text = "user,item,rating\n" + body + "007,x,1\n"
     expected = {(str(at), f'line\n{at}, "two"', at % 5) for at in range(60)} | {("007", "x", 1)}
@@ -351,7 +352,7 @@ def test_a_late_odd_cell_reads_as_it_would_in_the_first_block(
         lines = map(separator.join, [["user", "item", "rating"], *table])
         path = saved("\n".join(lines))
         with monkeypatch.context() as patch:
-            patch.setattr(delimited, "BLOCK", 200)
+            patch.setattr(decoding, "BLOCK", 200)
             patch.setattr(id_column, "FEW", 30)
             in_blocks = outcome(path)
         assert in_blocks == outcome(path)
@@ -364,7 +365,7 @@ def test_a_late_odd_value_in_json_lines_reads_as_it_would_at_first(saved, monkey
         table[50][column] = odd
         path = saved("".join(f'{{"user":{u},"item":{i},"rating":{r}}}\n' for u, i, r in table))
         with monkeypatch.context() as patch:
-            patch.setattr(delimited, "BLOCK", 400)
+            patch.setattr(decoding, "BLOCK", 400)
             in_blocks = outcome(path)
         assert in_blocks == outcome(path)
 

@@ -201,9 +201,9 @@ def test_a_wide_table_may_have_totals_remarks_and_its_labels_anywhere(saved):
 
 
 def test_a_table_of_very_many_columns(saved):
-    values = np.random.default_rng(0).integers(4, 20, (3, 5000)) / 4
+    values = np.random.default_rng(0).integers(4, 20, (3, 12_000)) / 4
     lines = [
-        ["user", *(f"c{at:04}" for at in range(5000))],
+        ["user", *(f"c{at:05}" for at in range(12_000))],
         *([at, *values[at]] for at in range(3)),
     ]
     ratings = read(saved("\n".join(",".join(map(str, line)) for line in lines)))

@@ -8,6 +8,7 @@ from penchant import limits
 from penchant.errors import InputError, LimitError
 
 BLOCK = 1 << 22  # characters
+_LONG_LINE = 50_000  # characters
 _FIRST_LINES = 10_000  # the sample from which columns are chosen
 
 
@@ -19,6 +20,8 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
         while text := stream.read(BLOCK if size else BLOCK // 4):  # the first is parsed as text
             if not size and text.count("\n") < _FIRST_LINES:
                 text += stream.read(BLOCK - len(text))
+            if len(text) > _LONG_LINE and "\n" not in text[:_LONG_LINE]:
+                text += stream.read(7 * BLOCK)  # each block has a cost for each of its columns
             text += stream.readline(limits.LINE_LENGTH + 1)
             if len(text) - text.rfind("\n", 0, -1) - 2 > limits.LINE_LENGTH:
                 raise LimitError(f"{source} has a line over {limits.LINE_LENGTH:,} characters.")

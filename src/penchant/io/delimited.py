@@ -16,7 +16,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.data.report import Note, Skipped, counted
-from penchant.errors import InputError, LimitError
+from penchant.errors import InputError
 from penchant.io import decoding, formulas
 from penchant.io.dialect import (
     UNIT_SEPARATOR,
@@ -97,7 +97,9 @@ def _split_cells(text: str, separator: str, keys: list[str]) -> pl.DataFrame:
     rows = list(csv.reader(io.StringIO(text), delimiter=separator))
     columns = islice(zip_longest(keys, *rows), len(keys))
     cells = pl.Series([cell or None for column in columns for cell in column[1:]], dtype=pl.String)
-    return pl.DataFrame({key: cells.slice(at * len(rows), len(rows)) for at, key in enumerate(keys)})
+    return pl.DataFrame(
+        {key: cells.slice(at * len(rows), len(rows)) for at, key in enumerate(keys)}
+    )
 
 
 class _Parser:
@@ -133,7 +135,9 @@ class _Parser:
                 rows = self._parse(text)
                 batch = self._without_blank_rows(rows, text)
                 skipped += len(rows) - len(batch)
-            if len(unfinished) > limits.LINE_LENGTH or (unfinished and len(block) < decoding.BLOCK // 4):
+            if len(unfinished) > limits.LINE_LENGTH or (
+                unfinished and len(block) < decoding.BLOCK // 4
+            ):
                 break
             yield batch
         if unfinished:
@@ -245,7 +249,8 @@ class _Parser:
 
     def _read_text(self, text: str, spare: bool) -> pl.DataFrame:
         if self._width > _VERY_WIDE:
-            return _split_cells(text, self._mark, [*self._keys, "spare"])
+            with suppress(csv.Error):  # a huge cell
+                return _split_cells(text, self._mark, [*self._keys, "spare"])
         keys = self._keys + ["spare"] * spare
         return self._read(self._encoded(text, keys), dict.fromkeys(keys, pl.String))
 

@@ -14,7 +14,16 @@ import polars as pl
 
 from penchant.errors import InputError, PenchantError, SettingError
 from penchant.forks import check_polars
-from penchant.io import columnar, compression, databases, delimited, frames, json_records, parts
+from penchant.io import (
+    columnar,
+    compression,
+    databases,
+    decoding,
+    delimited,
+    frames,
+    json_records,
+    parts,
+)
 from penchant.io.dialect import Hints
 from penchant.io.matrices import read_matrix
 from penchant.io.options import FileOptions, check_options
@@ -146,7 +155,7 @@ def _from_text(stream: Any, source: str, options: FileOptions, hints: Hints) -> 
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:
         raise SettingError(f"{encoding!r} is not an encoding, such as cp1252 or utf-16.") from None
-    blocks = delimited.blocks(text, source)
+    blocks = decoding.blocks(text, source)
     first = next(blocks, "")
     line_end = text.newlines if isinstance(text.newlines, str) else "\n"
     dialect = Dialect(encoding=encoding, byte_order_mark=first[:1] == "\ufeff", line_end=line_end)
