@@ -23,6 +23,7 @@ with needs_extra("plot"):
 _DPI = 100
 _FORMATS = "png", "svg", "pdf"
 _LEVELS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99
+_GROUP_TITLES = {"known": "", "new": ", for new users", "sessions": ", for sessions"}
 _BASELINE_COLOURS = {
     "global mean": "0.7",
     "biases only": "0.45",
@@ -95,7 +96,9 @@ def comparison(result: Evaluation, ax: Axes | None = None, *, metric: str | None
         raise SettingError(f"No row of this evaluation has a value for {metric!r}.")
     better = "lower" if metric in LOWER_IS_BETTER else "higher"
     advice = "" if "coverage" in metric else f" ({better} is better)"
-    ax = _axes(ax, "Beside the baselines", result.label(metric) + advice, "")
+    ax = _axes(
+        ax, "Beside the baselines" + _GROUP_TITLES[result.group], result.label(metric) + advice, ""
+    )
     values, errors = np.array(list(rows.values()), float).T
     colours = [_colour(result, at) for at in rows]
     bars = ax.barh(range(len(rows)), values, 0.6, xerr=np.nan_to_num(errors), color=colours)
@@ -109,6 +112,8 @@ def comparison(result: Evaluation, ax: Axes | None = None, *, metric: str | None
 
 def figure(result: Evaluation, *, title: str | None = None) -> Figure:
     """All the plots that apply to this result, in one figure that needs no display."""
+    if not _has(result, main_metric(result)):  # as in a log of sessions, where every user is new
+        result = [result, *result.other_groups().values()][-1]
     panels = list(_panels(result))
     if not panels:
         raise SettingError(f"There is nothing to plot. {result.notes}")

@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn.metrics.pairwise import cosine_similarity
 
 import penchant
+from penchant import plots
 from penchant.errors import InputError, PenchantWarning, SettingError
 from penchant.evaluation import cases, methods
 
@@ -154,6 +155,8 @@ def test_lists_that_cannot_be_scored_say_why(shop):
         penchant.evaluate(model.recommend_all(), after)
     with pytest.raises(InputError, match="share no item"):
         penchant.evaluate(model.recommend_all().with_columns(item=7), after, train=before)
+    with pytest.raises(InputError, match="no rows"):
+        penchant.evaluate(model.recommend_all().clear(), after, train=before)
     with pytest.raises(SettingError, match="cutoff"):
         penchant.evaluate(model, after).at(3)
     with pytest.raises(SettingError, match="repeats must be"):
@@ -289,3 +292,11 @@ def test_only_the_goal_event_is_relevant_or_makes_an_item_seen(ranker):
     views = penchant.evaluate(model.recommend_all(), test, train=train, event_weights=weights)
     assert views.per_user()["relevant"].to_list() == [1]
     assert views.repeat_share == 0
+
+
+def test_a_test_part_of_new_users_alone_is_reported_in_full(shop):
+    model, before, after = shop
+    result = penchant.evaluate(model, after.join(before, "user", "anti"))
+    assert result.ndcg is None
+    assert all(words in str(result) for words in ("sessions: MRR@10", "For sessions: The model"))
+    assert plots.figure(result).axes[0].patches[0].get_width() == result.sessions.ndcg

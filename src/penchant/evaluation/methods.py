@@ -101,6 +101,8 @@ class GivenLists(Method):
 
     def __init__(self, task: Task, users: Any, items: Any) -> None:
         super().__init__(task)
+        if not len(users):
+            raise InputError("The lists have no rows. Give a row for each user and listed item.")
         test, (ids, codes) = self.test, Vocabulary.encode(items)
         owners = test.data.users.find(users)
         known, tested = (

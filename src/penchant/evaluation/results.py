@@ -144,7 +144,9 @@ class Evaluation(Scores):
         names = [name for name in METRICS if name not in LIST_METRICS]
         names += [f"{name}@{n}" for n in self.cutoffs for name in LIST_METRICS]
         parts = [("", self, name) for name in names]
-        parts += [(f"{title}: ", view, "ndcg") for title, view in self._other_groups().items()]
+        for title, view in self.other_groups().items():  # in full if no user is known
+            briefly = ["ndcg"] if any(row.ndcg is not None for row in self.rows) else names
+            parts += [(f"{title}: ", view, name) for name in briefly]
         for prefix, view, name in parts:
             shown = [wording.shown(name, row.estimate(name)) for row in view.rows]
             lines.append([prefix.replace("_", " ") + self.label(name), *shown])
@@ -174,8 +176,8 @@ class Evaluation(Scores):
         )
         return super()._view(rows=rows, _folds=folds, **changes)
 
-    def _other_groups(self) -> dict[str, Self]:
-        """The groups of new users that have lists."""
+    def other_groups(self) -> dict[str, Self]:
+        """`new_users` and `sessions` by name, where they have lists."""
         groups = {group for metrics in self.metrics for group in metrics.method.task.cases}
         views = {"new_users": self.new_users, "sessions": self.sessions}
         return {
@@ -186,7 +188,7 @@ class Evaluation(Scores):
         cutoffs = self.cutoffs if len(self.cutoffs) > 1 else ()
         names = [*METRICS, *(f"{name}@{n}" for n in cutoffs for name in LIST_METRICS)]
         columns = [(name, self, name) for name in names]
-        for title, view in self._other_groups().items():
+        for title, view in self.other_groups().items():
             columns += [(f"{title}_{name}", view, name) for name in ("ndcg", "recall", "mrr")]
         records: list[dict[str, Any]] = [{"name": row.name} for row in self.rows]
         for key, view, name in columns:

@@ -118,7 +118,10 @@ class Scores:
             if (columns := self._by_list(it) if of == "lists" else self._by_rater(it))
         ]
         if not frames:
-            raise SettingError(f"{self.name} has no scored {of} here, so no figures by user.")
+            raise SettingError(
+                f"{self.name} has no figures for these users. Those first seen in the test part "
+                "are in `new_users.per_user()` and `sessions.per_user()`."
+            )
         return pl.concat(frames)
 
     def __repr__(self) -> str:

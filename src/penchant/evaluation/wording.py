@@ -49,8 +49,8 @@ def shown(metric: str, estimate: Estimate | None) -> str:
 
 def verdicts(result: "Evaluation") -> Iterator[str]:
     """How each model stands against the best baseline, on RMSE and on NDCG."""
-    if result.ndcg is None and result.group == "known" and result.new_users.ndcg is not None:
-        yield from (f"For new users: {line}" for line in verdicts(result.new_users))
+    for title, view in result.other_groups().items() if result.ndcg is None else ():
+        yield from (f"For {title.replace('_', ' ')}: {line}" for line in verdicts(view))
     for metric in ("rmse", "ndcg"):
         sign = -1 if metric in LOWER_IS_BETTER else 1
         values = {row: it.value for row in result.rows if (it := row.estimate(metric))}
@@ -98,7 +98,7 @@ def protocol(result: "Evaluation") -> Iterator[str]:
             yield line.format(lists=counted(count, "list"), rule=rule)
         elif group == result.group and problem is None:
             whose = "known" if group == "known" else "new"
-            yield f"No list is scored: no {whose} user has a relevant test row ({rule})."
+            yield f"No {whose} user's list is scored: none has a relevant test row ({rule})."
     if folds == 1:
         yield from (line for row in result.rows for line in row.metrics[0].method.notes())
     yield "± is one standard error."
