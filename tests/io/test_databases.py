@@ -1,5 +1,9 @@
+import signal
 import socket
 import sqlite3
+import subprocess
+import sys
+import time
 import traceback
 from contextlib import closing
 from datetime import datetime
@@ -155,6 +159,21 @@ def test_what_is_missing_is_named(sqlite_file, saved, tmp_path):
     with pytest.raises(InputError, match="no SQLite or DuckDB file"):
         read(f"sqlite:///{tmp_path}/absent.db", query=QUERY)
     assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_a_running_query(number, server, tmp_path):
+    command = ["fit", server, "--query", "SELECT pg_sleep(100)", "-o", tmp_path / "m"]
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with (
+        subprocess.Popen([sys.executable, "-m", "penchant", *command]) as process,
+        psycopg.connect(server, autocommit=True) as watcher,
+    ):
+        while process.poll() is None and not watcher.execute(sleeping).fetchone():
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert process.wait(50) == 128 + number
+        assert not watcher.execute(sleeping).fetchone()
 
 
 def test_a_silent_server_is_not_waited_for(monkeypatch):

@@ -6,6 +6,7 @@ rolled back. A caller's own connection is left as it was found.
 
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -209,14 +210,24 @@ def _fetch(connection: Any, statement: str) -> pl.DataFrame:
         if driver != "adbc_driver_manager":
             cursor.execute(statement)
             return _from_cursor(cursor)
-        if _system(connection) == "SQLite":
-            # Any cell may have any type, and the driver takes a column's from the first batch.
-            cursor.execute(f"SELECT count(*) + 1 FROM ({statement})")
-            rows = cursor.fetch_polars().item()
-            cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(rows)})
-        cursor.execute(statement)
-        frame: pl.DataFrame = cursor.fetch_polars()
-        return frame
+        with ThreadPoolExecutor(1) as pool:  # this thread stays free to hear a signal
+            try:
+                return pool.submit(_fetch_arrow, cursor, statement, _system(connection)).result()
+            except (KeyboardInterrupt, SystemExit):
+                with suppress(connection.Error):  # SQLite's driver cannot cancel
+                    cursor.adbc_cancel()
+                raise
+
+
+def _fetch_arrow(cursor: Any, statement: str, system: str) -> pl.DataFrame:
+    if system == "SQLite":
+        # Any cell may have any type, and the driver takes a column's from the first batch.
+        cursor.execute(f"SELECT count(*) + 1 FROM ({statement})")
+        rows = cursor.fetchone()[0]
+        cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(rows)})
+    cursor.execute(statement)
+    # PyArrow lets other threads run while it waits for rows, and Polars does not.
+    return pl.DataFrame(cursor.fetch_arrow_table())
 
 
 def _from_cursor(cursor: Any) -> pl.DataFrame:
