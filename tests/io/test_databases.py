@@ -163,7 +163,7 @@ def test_what_is_missing_is_named(sqlite_file, saved, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_cancels_a_running_query(number, server, tmp_path):
-    command = ["fit", server, "--query", "SELECT pg_sleep(100)", "-o", tmp_path / "m"]
+    command = ["fit", server, "--query", "SELECT pg_sleep(20)", "-o", tmp_path / "m"]
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     with (
         subprocess.Popen([sys.executable, "-m", "penchant", *command]) as process,
@@ -172,7 +172,7 @@ def test_a_signal_cancels_a_running_query(number, server, tmp_path):
         while process.poll() is None and not watcher.execute(sleeping).fetchone():
             time.sleep(0.05)
         process.send_signal(number)
-        assert process.wait(50) == 128 + number
+        assert process.wait(15) == 128 + number
         assert not watcher.execute(sleeping).fetchone()
 
 

@@ -66,6 +66,7 @@ def test_a_model_is_no_more_readable_than_any_file_that_it_came_from(model):
         "fit ratings.csv --solver als --user-attributes ages.csv -o new",
         "update m --remove-user bob -o new",
         "recommend m --all -o new",
+        "complete ages.csv -o new",
     ],
 )
 def test_a_command_writes_nothing_more_readable_than_its_inputs(line):

@@ -41,6 +41,9 @@ def test_a_posted_history_equals_the_library(client, films, user):
     titles = films.titles_of([1, 2])
     assert entries(post("/recommend", history=titles)) == films.recommend(user, history=[1, 2])
     assert entries(post("/explain", item=3)) == films.explain(user, 3, history=HISTORY)
+    percent = post("/recommend", history={"1": 100, "2": 0}, history_scale=[0, 100])
+    assert entries(percent) == films.recommend(user, history={1: 5, 2: 1})
+    assert post("/recommend", history={"1": 100}).status_code == 422
     (row,) = post("/predict", item=3, level=0.5).json()["predictions"]
     assert row["prediction"] == films.predict(user, 3, history=HISTORY)
     assert (row["low"], row["high"]) == films.interval(user, 3, 0.5, history=HISTORY)

@@ -53,7 +53,7 @@ class Format:
         given = {}
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if value == field.default or name == "for_file":
+            if value == field.default or name in ("for_file", "history_scale"):
                 continue
             keyword = name.removeprefix("no_").removesuffix("_column")
             if keyword in given:
@@ -106,6 +106,15 @@ class RatingsReading(Reading):
     """What the values are."""
     layout: Literal["long", "wide"] | None = None
     """A row for each observation, or a row for each user."""
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True, kw_only=True)
+class HistoryReading(Reading):
+    """For commands that take --history."""
+
+    history_scale: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None
+    """The scale of the ratings in --history, if it is not the model's."""
 
 
 class Files:
@@ -175,10 +184,14 @@ class Files:
         """Match one person's file, if one was named, against a model's items."""
         from penchant.io.history import read_history
 
+        scale = getattr(self._options, "history_scale", None)
         if path is None:
+            if scale is not None:
+                raise SettingError("--history-scale needs --history.")
             return None
+        given = self._given(path)
         return _reported(
-            path, self._call(model.read_history, path, self._given(path), read_history)
+            path, self._call(model.read_history, path, given, read_history, scale=scale)
         )
 
     def _keyed(self, reader: Callable[..., Result], path: str, side: str, **fixed: Any) -> Result:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.input_files import Cluster, File, Files, Id, Ids, Length, Reading
+from penchant.cli.input_files import Cluster, File, Files, HistoryReading, Id, Ids, Length, Reading
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
@@ -56,7 +56,7 @@ def predict(
     history: File = None,
     interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
     output: Output = Output(),
-    reading: Reading = Reading(),
+    reading: HistoryReading = HistoryReading(),
 ) -> None:
     """Predict ratings.
 
@@ -84,7 +84,7 @@ def score(
     item: Ids = (),
     history: File = None,
     output: Output = Output(),
-    reading: Reading = Reading(),
+    reading: HistoryReading = HistoryReading(),
 ) -> None:
     """Give the score that lists give each pair, whether seen or not.
 
@@ -145,7 +145,7 @@ def recommend(
     cluster: Cluster = None,
     data: File = None,
     output: Output = Output(),
-    reading: Reading = Reading(),
+    reading: HistoryReading = HistoryReading(),
 ) -> None:
     """List the best items for someone, or for everyone.
 
@@ -241,7 +241,7 @@ def explain(
     history_item: Ids = (),
     n: Length = 10,
     output: Output = Output(),
-    reading: Reading = Reading(),
+    reading: HistoryReading = HistoryReading(),
 ) -> None:
     """List what adds most to an item's score for someone.
 

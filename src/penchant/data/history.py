@@ -1,8 +1,8 @@
 """One person's events, by item id, and their form as a one-row event log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from penchant.data.events import Events, Kind, TimeKind
 from penchant.data.report import Note, Report, counted
 from penchant.data.vocabulary import Vocabulary
-from penchant.errors import InputError
+from penchant.errors import InputError, SettingError
 from penchant.kernels.arrays import Floats, Offsets
 from penchant.kernels.sparse import CSR
+from penchant.limits import real
 
 SHOWN = 5
 """How many of the items that were left out a report names."""
@@ -56,6 +57,25 @@ class History:
             shown += ", ..." * (len(names) > SHOWN)
             lines += [f"Left out {counted(len(names), 'item')} {why}: {shown}."] * bool(names)
         return Report(lines)
+
+    def rescaled(self, scale: Any, onto: tuple[float, float]) -> Self:
+        """The history with its ratings moved linearly from a `(low, high)` scale onto another."""
+        if not isinstance(scale, tuple | list) or len(scale) != 2:
+            raise SettingError(f"The history's scale must be (low, high), not {scale!r}.")
+        low, high = (real("An end of the history's scale", end, -1e30, 1e30) for end in scale)
+        if low >= high:
+            raise SettingError(f"The history's scale must rise, as (1, 10) does; got {scale!r}.")
+        if self.values is None:
+            return self
+        if (off := (self.values < np.float32(low)) | (self.values > np.float32(high))).any():
+            item, value = self.items.item(off.argmax()), f"{self.values[off.argmax()]:g}"
+            raise InputError(
+                f"The history, item {item!r}: the value {value} is not on its scale, {low:g} to "
+                f"{high:g}. If it stands for no value, give blank={value} (--blank={value})."
+            )
+        note = f"Moved the ratings from {low:g} to {high:g} onto {onto[0]:g} to {onto[1]:g}."
+        values = np.interp(self.values, (low, high), onto).astype(np.float32)
+        return replace(self, values=values, notes=(*self.notes, note))
 
     def events(
         self, items: Vocabulary, kind: Kind, value: float = 1.0, type_names: Sequence[str] = ()

@@ -6,7 +6,7 @@ rolled back. A caller's own connection is left as it was found.
 
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -210,9 +210,12 @@ def _fetch(connection: Any, statement: str) -> pl.DataFrame:
         if driver != "adbc_driver_manager":
             cursor.execute(statement)
             return _from_cursor(cursor)
-        with ThreadPoolExecutor(1) as pool:  # this thread stays free to hear a signal
+        with ThreadPoolExecutor(1) as pool:
+            fetching = pool.submit(_fetch_arrow, cursor, statement, _system(connection))
             try:
-                return pool.submit(_fetch_arrow, cursor, statement, _system(connection)).result()
+                while not wait([fetching], 0.1).done:  # a signal is handled between two waits
+                    pass
+                return fetching.result()
             except (KeyboardInterrupt, SystemExit):
                 with suppress(connection.Error):  # SQLite's driver cannot cancel
                     cursor.adbc_cancel()
@@ -223,11 +226,11 @@ def _fetch_arrow(cursor: Any, statement: str, system: str) -> pl.DataFrame:
     if system == "SQLite":
         # Any cell may have any type, and the driver takes a column's from the first batch.
         cursor.execute(f"SELECT count(*) + 1 FROM ({statement})")
-        rows = cursor.fetchone()[0]
+        rows = cursor.fetch_polars().item()
         cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(rows)})
     cursor.execute(statement)
-    # PyArrow lets other threads run while it waits for rows, and Polars does not.
-    return pl.DataFrame(cursor.fetch_arrow_table())
+    frame: pl.DataFrame = cursor.fetch_polars()
+    return frame
 
 
 def _from_cursor(cursor: Any) -> pl.DataFrame:

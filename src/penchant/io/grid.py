@@ -16,11 +16,13 @@ from penchant.io.names import names_an_id
 from penchant.io.numbers import BLANK_WORDS, Numbers
 from penchant.io.options import Blank, FileOptions
 from penchant.io.output import PathLike
+from penchant.io.paths import access_of
 from penchant.io.sources import open_table
 from penchant.io.table import LINE_NUMBER, Dialect, Table
 from penchant.io.wide import ends_in_totals, read_matrix
 from penchant.io.writing import file_format, write_table
 from penchant.kernels.arrays import Doubles
+from penchant.permissions import PUBLIC, Access
 
 _MAX_SUBHEADERS = 4
 _WITH_UNIT = r"^\s*(\p{Sc} ?|)([+-]?[0-9][0-9.,]*)(\s?[%°\p{Sc}]\p{L}?|\s\p{L}[\p{L}/²³]{0,9}|)\s*$"
@@ -46,6 +48,7 @@ class Grid:
     """Rows of words under the header, such as units or a survey's questions."""
     dialect: Dialect
     report: Report
+    access: Access = PUBLIC
 
 
 def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions]) -> Grid:
@@ -91,7 +94,7 @@ def read_grid(data: Any, *, blank: Blank = None, **options: Unpack[FileOptions])
     values = np.column_stack([values, *(category.codes for category in categories.values())])
     cells, subheaders = rows.drop(LINE_NUMBER), subheaders.drop(LINE_NUMBER)
     parts = numeric, units, categories, values, subheaders
-    return Grid(table.header, cells, *parts, table.dialect, Report(lines))
+    return Grid(table.header, cells, *parts, table.dialect, Report(lines), access_of(data))
 
 
 def write_grid(
@@ -107,7 +110,13 @@ def write_grid(
     header = grid.header or False
     top = [grid.subheaders] if len(grid.subheaders) and (as_text or format == "xlsx") else []
     return write_table(
-        [*top, cells], target, escape=escape, header=header, dialect=grid.dialect, verbatim=True
+        [*top, cells],
+        target,
+        escape=escape,
+        header=header,
+        dialect=grid.dialect,
+        verbatim=True,
+        access=grid.access,
     )
 
 

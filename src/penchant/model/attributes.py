@@ -150,13 +150,16 @@ class ModelAttributes:
         """Whether each of these ids or titles is one of `items`."""
         return find_items(self._state, items) >= 0
 
-    def read_history(self, data: Any, **options: Any) -> History:
+    def read_history(
+        self, data: Any, *, scale: tuple[float, float] | None = None, **options: Any
+    ) -> History:
         """Match one person's ratings against the items, by id or by title and year.
 
         `data` is `{item: value}`, a list of items, or a file or frame that takes `read`'s options.
+        `scale` is the `(low, high)` of its ratings, if they are on another scale than the model's.
         The result has a `report`, and can be given as any method's `history`.
         """
-        return history_of(self._state, data, **options)
+        return history_of(self._state, data, scale, **options)
 
     def _factors(self, side: int) -> Floats:
         if (rating := self._state.ranker.rating_model) is None:

@@ -1,5 +1,6 @@
 """The arguments of a call on a model, turned into dense indices."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from penchant.model.predictor import Pairs
 from penchant.model.state import ModelState
 from penchant.solvers.problem import ITEMS, USERS
 
-_GIVE_SCALE = "put the history on the model's scale"
+_GIVE_SCALE = (
+    "give the history's own scale, as in read_history(..., scale=(1, 10)) (--history-scale 1 10)"
+)
 
 
 def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
@@ -48,15 +51,14 @@ def visitor_log(
         history = history_of(state, () if history is None else history)
         if history.unmatched or history.ambiguous:
             lookup.note(" ".join(history.report))
+    else:
+        _check_scale(state, history)  # another model may have read it
     if valued and history.values is None and len(history.items):
         raise InputError("A prediction needs the ratings in the history: give {item: value}.")
     items = state.vocabularies[ITEMS]
     events: Events = history.events(items, state.kind, state.liked_value, _type_names(state))
     if len(events) < len(history.items):  # it was read by another model, or before a removal
         lookup.many(ITEMS, history.items)
-    if history.values is not None:
-        ids = history.items
-        check_ratings(state, history.values, lambda at: f"The history, item {ids[at]}", _GIVE_SCALE)
     if state.event_weights:
         events = events.with_event_weights(state.event_weights)
     known = -1 if user is None else lookup.one(USERS, user)
@@ -70,9 +72,27 @@ def visitor_log(
     return merging.with_weights_if(stored, events).appended(events).compacted()
 
 
-def history_of(state: ModelState, data: Any, **options: Any) -> History:
-    """One person's history, matched against the model's items."""
-    return read_history(data, state.catalogue, state.kind, _type_names(state), **options)
+def history_of(state: ModelState, data: Any, scale: Any = None, **options: Any) -> History:
+    """One person's history, matched against the model's items and on its scale."""
+    history = read_history(data, state.catalogue, state.kind, _type_names(state), **options)
+    if scale is not None:
+        if state.scale is None:
+            raise SettingError("This model has no scale of ratings. Leave the history's out.")
+        ends = zip(state.bounds, (state.scale.low, state.scale.high), strict=True)
+        low, high = (bound if math.isfinite(bound) else end for bound, end in ends)
+        history = history.rescaled(scale, (low, high))
+    _check_scale(state, history)
+    return history
+
+
+def _check_scale(state: ModelState, history: History) -> None:
+    def place(event: int) -> str:
+        index = state.vocabularies[ITEMS].find_one(item := history.items.item(event))
+        title = None if state.titles is None or index < 0 else state.titles[index]
+        return f"The history, item {title or item!r}"
+
+    if history.values is not None:
+        check_ratings(state, history.values, place, _GIVE_SCALE)
 
 
 def _type_names(state: ModelState) -> tuple[str, ...]:

@@ -126,7 +126,7 @@ class Handlers:
     def _history(self, query: schemas.Query) -> tuple[Any, list[Id]]:
         if (given := vars(query).get("history")) is None:
             return None, []
-        history = self._model.read_history(given)
+        history = self._model.read_history(given, scale=vars(query)["history_scale"])
         return history, [*history.unmatched, *history.ambiguous]
 
     def _unknown_items(self, query: schemas.Recommend | schemas.Similar) -> list[Id]:

@@ -54,6 +54,10 @@ _QueryBoost = Annotated[
 _QueryCap = Annotated[
     Cap, BeforeValidator(partial(read_numbers, "cap"), list[str]), Field(description="NAME=COUNT.")
 ]
+HistoryScale = Annotated[
+    tuple[float, float] | None,
+    Field(description="The lowest and highest rating, if the history's scale is not the model's."),
+]
 _ONLY = Field(description="The items to choose from.")
 _EXCLUDE = Field(description="Items to leave out.")
 _MANY = Field(description="In place of user: gives `lists`, with a list for each of these.")
@@ -78,7 +82,8 @@ class Query(BaseModel):
     def given(self) -> dict[str, Any]:
         """The parameters that the request sets, which have the names of the library's."""
         fields = vars(self)
-        return {name: fields[name] for name in self.model_fields_set if fields[name] is not None}
+        names = self.model_fields_set - {"history_scale"}  # which goes to `read_history`
+        return {name: fields[name] for name in names if fields[name] is not None}
 
 
 class Recommend(Query):
@@ -104,6 +109,7 @@ class RecommendBody(Recommend):
     boost: Boost = None
     cap: Cap = None
     history: History = None
+    history_scale: HistoryScale = None
 
 
 class Score(Query):
@@ -115,6 +121,7 @@ class ScoreBody(Score):
     user: Annotated[Id | BodyIds | None, _USERS] = None
     item: Annotated[Id | BodyIds, _ITEMS]
     history: History = None
+    history_scale: HistoryScale = None
 
 
 class Predict(Score):
@@ -181,6 +188,7 @@ class Explain(Query):
 
 class ExplainBody(Explain):
     history: History = None
+    history_scale: HistoryScale = None
 
 
 class Item(TypedDict):
