@@ -24,6 +24,8 @@ from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
 from penchant.limits import whole
+from penchant.model.attributes import FittedSettings
+from penchant.model.bare import with_rows_for
 from penchant.model.batches import ready_for_batches
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
@@ -34,12 +36,13 @@ from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
 from penchant.solvers.registry import SOLVERS, Solver
+from penchant.solvers.settings import Settings
 from penchant.solvers.training import Progress
 
 
 def fit(
     data: Any,
-    solver: Solver | None = None,
+    solver: Solver | tuple[Settings, ...] | None = None,
     *,
     by: By | None = None,
     event_weights: Mapping[str, float] | None = None,
@@ -64,6 +67,7 @@ def fit(
             part was split, or else "time" with a clock, "latest" with an order, or "random".
         event_weights: Such as `{"view": 1, "purchase": 5, "dislike": -1}`. Lists predict the
             heaviest type, and only it makes an item seen. Usual names need no weights.
+            A model's `settings` fit as that model was fitted, with no search.
         seed: One seed gives the same model, bit for bit, on any number of threads.
         threads: How many to use; all the cores by default.
         validation: Held-out ratings. The fit stops when their error no longer falls, and keeps
@@ -93,18 +97,20 @@ def fit(
             data, solver, tables, client, histories, given_bounds, event_weights, by
         ) as held:
             for_ratings = Bayesian() if client is None else ALS()
-            solvers = (solver,) if solver else default_solvers(held.kind, for_ratings)
+            solvers = _named(solver) or default_solvers(held.kind, for_ratings)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
             job = Job(held.problem, held.vocabularies, held.kind, rng, report)
             state = job.run(solvers, given_bounds, validation, first)
-            learns = solver is None and (histories or client is None)
+            learns = getattr(solver, "is_default", solver is None) or len(solvers) > 1
+            learns = learns and (histories or client is None)
             state = replace(
                 state,
                 history=held.history() if histories or learns else None,
                 event_weights=held.event_weights,
                 event_weights_given=event_weights is not None,
             )
-        state = with_attributes(state, held.tables, held.everyone)
+        state, everyone = with_rows_for(state, held.everyone)
+        state = with_attributes(state, held.tables, everyone)
         if learns:
             state = with_learned_ranker(
                 state, by or held.by or default_by(state.histories()), rng, report
@@ -130,7 +136,7 @@ class _TrainingData(NamedTuple):
 @contextmanager
 def _training_data(
     data: Any,
-    solver: Solver | None,
+    solver: Any,
     tables: Tables,
     client: Any,
     histories: bool,
@@ -142,7 +148,8 @@ def _training_data(
     if client is not None:
         from penchant.cluster.problem import on_cluster
 
-        with on_cluster(data, client, solver, kind_for(solver), histories) as held:
+        first = next(iter(_named(solver)), None)
+        with on_cluster(data, client, first, kind_for(solver), histories) as held:
             ids, kind = held.vocabularies, held.kind
             yield _TrainingData(
                 held,
@@ -183,17 +190,28 @@ def _training_data(
 
 
 def check_solver(solver: Any) -> None:
-    """Refuse anything but a solver's settings or None."""
-    if solver is not None and type(solver) not in SOLVERS.values():
+    """Refuse anything but a solver's settings, a model's `settings` or None."""
+    types = [type(it) for it in _named(solver)]
+    is_pair = len(types) == 2 and types[0] is not ImplicitALS and types[1] is ImplicitALS
+    is_valid = set(types) <= set(SOLVERS.values()) and (len(types) == 1 or is_pair)
+    if solver is not None and not is_valid:
         names = ", ".join(f"{name}()" for name in SOLVERS)
-        raise SettingError(f"solver must be one of {names}, not {solver!r}.")
+        raise SettingError(f"solver must be one of {names}, or a model's settings, not {solver!r}.")
 
 
-def kind_for(solver: Solver | None, data: Any = None) -> Kind | None:
+def kind_for(solver: Any, data: Any = None) -> Kind | None:
     """The kind of values that a named solver implies, unless the data's kind was given."""
     if solver is None or (isinstance(data, Ratings) and data.kind_given):
         return None
-    return "counts" if isinstance(solver, ImplicitALS) else "ratings"
+    if isinstance(solver, FittedSettings):
+        return solver.kind
+    return "counts" if isinstance(_named(solver)[0], ImplicitALS) else "ratings"
+
+
+def _named(solver: Any) -> tuple[Solver, ...]:
+    return (
+        () if solver is None else tuple(solver) if isinstance(solver, tuple | list) else (solver,)
+    )
 
 
 def default_solvers(kind: Kind, for_ratings: Solver) -> tuple[Solver, ...]:

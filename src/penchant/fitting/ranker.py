@@ -16,7 +16,7 @@ from penchant.fitting.holdout import hold_out
 from penchant.fitting.job import Job
 from penchant.fitting.network import NetworkTrainer
 from penchant.fitting.search import noise_level
-from penchant.kernels.arrays import Doubles, Mask
+from penchant.kernels.arrays import Doubles, Mask, Offsets
 from penchant.model.choice import RankerChoice
 from penchant.model.cold_start import estimator
 from penchant.model.learned import Network
@@ -27,7 +27,7 @@ from penchant.scorers.base import Scorer, Training
 from penchant.scorers.changes import Renumbering
 from penchant.scorers.history import EventScale
 from penchant.scorers.registry import FROM_LOG, Weight, beside_fixed_sum
-from penchant.solvers.implicit import ImplicitALS
+from penchant.solvers.implicit import ImplicitALS, fitting_users
 from penchant.solvers.problem import ITEMS, LocalProblem, chosen_users
 from penchant.solvers.training import Progress
 
@@ -112,8 +112,7 @@ def _solvers_refitted(state: ModelState, training: Training, rng: np.random.Gene
     log = training.log
     users, items = map(Vocabulary.range, log.shape)
     used = Ratings(users, items, log).where(np.ones(len(log), np.bool_))
-    fitted = tuple(int(np.count_nonzero(counts)) for counts in state.counts)
-    shrink = noise_level(used.events.shape) / noise_level((fitted[0], fitted[1]))
+    shrink = _noise(used.pairs.counts, training.counts) / _noise(*state.counts)
     solvers: list = [  # type: ignore[type-arg]
         replace(it, regularization=(it.regularization or 0) * shrink)
         if isinstance(it, ImplicitALS)
@@ -131,6 +130,11 @@ def _solvers_refitted(state: ModelState, training: Training, rng: np.random.Gene
         ),
     )
     return job.run(tuple(solvers), None).ranker.mapped(lambda it: it.renumbered(*numberings))
+
+
+def _noise(users: Offsets, items: Offsets) -> float:
+    """The noise level of the users and items, with these counts, that implicit factors fit."""
+    return noise_level((int(np.sum((users > 0) & fitting_users(users))), int(np.sum(items > 0))))
 
 
 def _trained(

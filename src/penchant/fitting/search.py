@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles
+from penchant.kernels.arrays import Doubles, Mask
 from penchant.kernels.sparse import CSR
 from penchant.kernels.streams import draw_key
 from penchant.kernels.top import InnerProductIndex
 from penchant.model.quality import list_quality
-from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer
+from penchant.solvers.implicit import ImplicitALS, ImplicitTrainer, fitting_users
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
 from penchant.solvers.training import Progress
 
@@ -53,7 +53,8 @@ def completed(
 ) -> ImplicitALS:
     """The solver with every setting filled in."""
     solver = replace(solver, epochs=solver.epochs or EPOCHS)
-    moments, highest_rank = problem.moments, _highest_rank(problem)
+    kept = fitting_users(problem.counts[USERS])
+    moments, highest_rank = problem.moments, _highest_rank(problem, kept)
     if solver.compression is None and (
         preference_range is not None or moments.lowest == moments.highest
     ):
@@ -62,11 +63,12 @@ def completed(
         solver = replace(solver, rank=highest_rank)
     if None not in (solver.rank, solver.regularization, solver.confidence, solver.compression):
         return solver
-    search = _Search(
-        solver, preference_range, problem.sample(_SAMPLE / moments.size, rng), rng, progress
-    )
+    sample = problem.sample(_SAMPLE / problem.counts[USERS][kept].sum(), rng)
+    if not kept.all() and (several := np.flatnonzero(sample.counts > 1)).size:
+        sample = sample.take(several)
+    search = _Search(solver, preference_range, sample, rng, progress)
     point = search.run(highest_rank)
-    growth = noise_level(problem.shape) / noise_level(search.shape)
+    growth = noise_level((int(kept.sum()), problem.shape[ITEMS])) / noise_level(search.shape)
     return search.settings(point._replace(regularization=point.regularization * growth))
 
 
@@ -75,9 +77,10 @@ def noise_level(shape: tuple[int, int]) -> float:
     return float(np.sqrt(shape).sum())
 
 
-def _highest_rank(problem: Problem) -> int:
+def _highest_rank(problem: Problem, kept: Mask) -> int:
     """Keeps the factors' memory, and the time to turn them, in proportion to the ratings."""
-    rows, size, rank = sum(problem.shape), problem.moments.size, _LAST_RANK
+    rows = sum(problem.shape) - 0.8 * np.count_nonzero(~kept)  # they must not cost others rank
+    size, rank = problem.moments.size, _LAST_RANK
     while rank > 32 and (rows * rank > 50 * size + 1e7 or rows * rank**2 > 2e10 + 2000 * size):
         rank //= 2
     return min(rank, *problem.shape)

@@ -11,6 +11,7 @@ from penchant.data.history import History
 from penchant.data.html import html_table
 from penchant.data.ratings import counted
 from penchant.data.report import Report
+from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Floats, Mask
 from penchant.model.lookup import find_items
 from penchant.model.provenance import Provenance
@@ -20,6 +21,13 @@ from penchant.permissions import Access
 from penchant.solvers.problem import ITEMS, USERS
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch
+
+
+class FittedSettings(tuple[Settings, ...]):
+    """A model's solvers, with what else `fit` needs to repeat it."""
+
+    kind: Kind
+    is_default: bool
 
 
 class ModelAttributes:
@@ -58,12 +66,12 @@ class ModelAttributes:
     @property
     def users(self) -> NDArray[Any]:
         """The users' ids, sorted."""
-        return self._state.vocabularies[USERS].ids
+        return self._everyone[USERS].ids
 
     @property
     def items(self) -> NDArray[Any]:
         """The items' ids, sorted."""
-        return self._state.vocabularies[ITEMS].ids
+        return self._everyone[ITEMS].ids
 
     @cached_property
     def user_factors(self) -> Floats:
@@ -102,8 +110,13 @@ class ModelAttributes:
 
     @property
     def settings(self) -> tuple[Settings, ...]:
-        """The solvers that made the model, with every setting that they derived filled in."""
-        return self._state.settings
+        """The solvers that made the model, with every setting that they derived filled in.
+
+        Give them to `fit` as its solver to fit the same way, with no search.
+        """
+        solvers = FittedSettings(self._state.settings)
+        solvers.kind, solvers.is_default = self.kind, self._state.choice is not None
+        return solvers
 
     @property
     def report(self) -> Report:
@@ -133,7 +146,8 @@ class ModelAttributes:
     @cached_property
     def titles(self) -> NDArray[np.object_] | None:
         """A title or None for each of `items`, if the item attributes had a title column."""
-        return None if self._state.titles is None else _read_only(self._state.titles.view())
+        titles = self._state.titles
+        return None if titles is None else self._for_everyone(ITEMS, titles, None)
 
     def titles_of(self, items: Any) -> list[str | None]:
         """The title of each item, or None for one that has none or is unknown."""
@@ -144,11 +158,12 @@ class ModelAttributes:
 
     def knows_users(self, users: Any) -> Mask:
         """Whether each of these ids is one of `users`."""
-        return self._state.vocabularies[USERS].find(users) >= 0
+        return self._everyone[USERS].find(users) >= 0
 
     def knows_items(self, items: Any) -> Mask:
         """Whether each of these ids or titles is one of `items`."""
-        return find_items(self._state, items) >= 0
+        items = items if hasattr(items, "__array__") else list(items)
+        return (find_items(self._state, items) >= 0) | self._state.are_bare(ITEMS, items)
 
     def read_history(
         self, data: Any, *, scale: tuple[float, float] | None = None, **options: Any
@@ -161,18 +176,37 @@ class ModelAttributes:
         """
         return history_of(self._state, data, scale, **options)
 
+    @cached_property
+    def _everyone(self) -> list[Vocabulary]:
+        sides = zip(self._state.vocabularies, self._state.bare, strict=True)
+        return [ids if bare is None else ids.union(bare)[0] for ids, bare in sides]
+
+    def _for_everyone(self, side: int, rows: NDArray[Any], blank: Any) -> NDArray[Any]:
+        """A read-only array with `blank` for each bare id."""
+        everyone, ids = self._everyone[side], self._state.vocabularies[side]
+        if len(everyone) == len(ids):
+            return _read_only(rows.view())
+        spread = np.full((len(everyone), *rows.shape[1:]), blank, rows.dtype)
+        spread[everyone.find(ids.ids)] = rows
+        return _read_only(spread)
+
     def _factors(self, side: int) -> Floats:
         if (rating := self._state.ranker.rating_model) is None:
-            return _read_only(self._state.ranker.factors(side)[0])
-        return _read_only(
-            rating.sides[side].factors[:, : rating.rank] * np.float32(rating.scale**0.5)
+            return self._for_everyone(side, self._state.ranker.factors(side)[0], 0)
+        factors, blank = (
+            rows.factors[:, : rating.rank] * np.float32(rating.scale**0.5)
+            for rows in (rating.sides[side], rating.newcomers(side, 1))
         )
+        return self._for_everyone(side, factors, blank)
 
     def _bias(self, side: int) -> Floats:
-        rating = self._state.ranker.rating_model
-        if rating is None:
-            return _read_only(np.zeros(len(self._state.vocabularies[side]), np.float32))
-        return _read_only(rating.sides[side].bias * np.float32(rating.scale))
+        if (rating := self._state.ranker.rating_model) is None:
+            return _read_only(np.zeros(len(self._everyone[side]), np.float32))
+        bias, blank = (
+            rows.bias * np.float32(rating.scale)
+            for rows in (rating.sides[side], rating.newcomers(side, 1))
+        )
+        return self._for_everyone(side, bias, blank)
 
 
 def state_of(model: ModelAttributes) -> ModelState:

@@ -75,8 +75,14 @@ class Lookup:
         index = self._vocabularies[side].find_one(id)
         if index < 0 and side == ITEMS:
             index = _by_title(self._state, id, self._exact_year)
-        if index < 0:
+        if index < 0 and not self._state.are_bare(side, [id]):
             self._note(side, f"The {_NOUNS[side]} {_shown(id)} is not in the model", [id])
+        return index
+
+    def row(self, side: int, id: Any) -> int:
+        """As `one`, for a call that has no answer for an id that is only known."""
+        if (index := self.one(side, id)) < 0 and self._state.are_bare(side, [id]):
+            self.note(f"The {_NOUNS[side]} {_shown(id)} has no events and no attributes.")
         return index
 
     def many(self, side: int, ids: Any) -> Indices:
@@ -90,7 +96,9 @@ class Lookup:
         else:
             indices = self._vocabularies[side].find(ids)
         if indices.min(initial=0) < 0:
-            missing = np.flatnonzero(indices < 0)
+            missing = np.flatnonzero((indices < 0) > self._state.are_bare(side, ids))
+            if not len(missing):
+                return indices
             sample = _take(ids, missing[:_SWAP_SAMPLE])
             counted = f"{len(missing):,} of {len(indices):,} {_NOUNS[side]}s"
             self._note(side, f"{counted} are not in the model, such as {_shown(sample[0])}", sample)

@@ -171,6 +171,7 @@ class Model(ModelAttributes):
         lookup = Lookup(state, unknown)
         excluded = self._rules.excluded(lookup, only, exclude, where)
         lists = self._rules.lists(lookup, boost, cap, diversity)
+        users = self.users if users is None and state.bare[USERS] is not None else users
         if users is not None and not hasattr(users, "__array__"):
             users = [users] if is_one_id(users) else list(users)
         rows = np.arange(len(self.users), dtype="i") if users is None else lookup.many(USERS, users)
@@ -232,8 +233,8 @@ class Model(ModelAttributes):
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
         strict = Lookup(state, "error")
-        column = strict.one(ITEMS, item)
-        known = strict.one(USERS, user) if history is None else -1
+        column = strict.row(ITEMS, item)
+        known = strict.row(USERS, user) if history is None else -1
         strict.report("")
         lookup = Lookup(state, "warn")
         if history is None:
@@ -286,11 +287,7 @@ class Model(ModelAttributes):
                     check_ids(state, side, table.ids, text_ids)
             state = with_attributes(state, tables)
             if remove_users is not None or remove_items is not None:
-                lookup = Lookup(state, "warn", exact_year=True)
-                users = lookup.many(USERS, () if remove_users is None else remove_users)
-                items = lookup.many(ITEMS, () if remove_items is None else remove_items)
-                lookup.report("An unknown id has nothing to remove.")
-                state = update.without(state, users, items)
+                state = update.without(state, remove_users, remove_items)
         return type(self)(state, self._provenance.updated(data, item_attributes, user_attributes))
 
     def save(self, path: PathLike, *, wait: float = WAIT) -> None:
@@ -323,7 +320,7 @@ class Model(ModelAttributes):
 
     def _similar(self, entry: Any, side: int, id: Any, n: int, excluded: Any = None) -> list[Any]:
         lookup = Lookup(self._state, "error")
-        row, n = lookup.one(side, id), whole("n", n, 1, limits.LIST_LENGTH)
+        row, n = lookup.row(side, id), whole("n", n, 1, limits.LIST_LENGTH)
         lookup.report("")
         similarity = self._item_similarity if side == ITEMS else self._user_similarity
         return self._scored(entry, side, *similarity.nearest(row, n, excluded))

@@ -49,6 +49,9 @@ def flatten(state: ModelState) -> tuple[dict[str, Any], Arrays]:
     for name, ids, counts in zip(SIDES, state.vocabularies, state.counts, strict=True):
         arrays |= {f"{name}.vocabulary.{key}": array for key, array in ids.to_arrays().items()}
         arrays[f"{name}.counts"] = counts
+    for name, bare in zip(SIDES, state.bare, strict=True):
+        if bare is not None:
+            arrays |= {f"{name}.bare.{key}": array for key, array in bare.to_arrays().items()}
     described, own = state.ranker.to_arrays()
     description, arrays = description | described, arrays | own
     logs = {} if state.history is None else {"history": state.history} | state.journal
@@ -112,6 +115,7 @@ def rebuild(description: dict[str, Any], arrays: Arrays) -> ModelState:
         event_weights=weights,
         event_weights_given=bool(description["event_weights_given"]),
         choice=_choice(description["choice"]),
+        bare=(_bare(arrays, "users.bare."), _bare(arrays, "items.bare.")),
         last_batch=str(description["last_batch"]),
         scale=_scale(description["scale"]),
         named_as_counts=bool(description["named_as_counts"]),
@@ -141,6 +145,10 @@ def _vocabulary(arrays: Arrays, prefix: str) -> Vocabulary:
     vocabulary = Vocabulary.from_arrays(_under(arrays, prefix))
     require(len(vocabulary) > 0, "it has no ids")
     return vocabulary
+
+
+def _bare(arrays: Arrays, prefix: str) -> Vocabulary | None:
+    return _vocabulary(arrays, prefix) if _under(arrays, prefix) else None
 
 
 def _choice(described: dict[str, Any] | None) -> RankerChoice | None:

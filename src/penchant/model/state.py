@@ -1,7 +1,7 @@
 """Everything that a model holds, by dense index."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from penchant.data.scale import Scale
 from penchant.data.titles import Catalogue
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import SettingError
-from penchant.kernels.arrays import Floats, Offsets
+from penchant.kernels.arrays import Floats, Mask, Offsets
 from penchant.kernels.runs import survey
 from penchant.model.choice import RankerChoice
 from penchant.model.ranker import Ranker
@@ -74,6 +74,12 @@ class ModelState:
     named_as_counts: bool = False
     """Whether the values came from a column with a name such as "plays"."""
     journal: Journal = field(default_factory=dict)
+    bare: tuple[Vocabulary | None, Vocabulary | None] = None, None
+    """Users and items that it knows but may have no row for."""
+
+    def are_bare(self, side: int, ids: Any) -> Mask | bool:
+        """Which of these ids are among the bare ones."""
+        return (bare := self.bare[side]) is not None and bare.find(ids) >= 0
 
     @property
     def catalogue(self) -> Catalogue:

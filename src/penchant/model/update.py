@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +10,28 @@ from penchant.data import journal
 from penchant.data.ratings import Ratings
 from penchant.data.report import counted
 from penchant.data.scale import Scale
+from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, PenchantWarning
-from penchant.kernels.arrays import Floats, Indices
+from penchant.kernels.arrays import Floats, Indices, Offsets
 from penchant.kernels.runs import survey
 from penchant.model import batches
+from penchant.model.bare import with_bare_ids, without_bare_ids
+from penchant.model.lookup import Lookup, is_one_id
 from penchant.model.state import ModelState
 from penchant.scorers.changes import Renumbering, Update
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS
 
 
-def without(state: ModelState, users: Indices, items: Indices) -> ModelState:
-    """The model with no row, id, title or event of these users and items."""
+def without(state: ModelState, *removed: Any) -> ModelState:
+    """The model with no row, id, title or event of some users and items. Either may be None."""
+    named = [() if it is None else [it] if is_one_id(it) else list(it) for it in removed]
+    lookup = Lookup(state, "warn", exact_year=True)
+    users, items = lookup.many(USERS, named[USERS]), lookup.many(ITEMS, named[ITEMS])
+    lookup.report("An unknown id has nothing to remove.", depth=4)
+    for side, rows in enumerate((users, items)):
+        by_id = [*named[side], *state.vocabularies[side].labels(rows[rows >= 0])]
+        state = without_bare_ids(state, side, by_id)
     vocabularies, numberings = [], []
     for ids, gone, noun in zip(state.vocabularies, (users, items), ("user", "item"), strict=True):
         kept = np.setdiff1d(np.arange(len(ids)), gone)
@@ -43,8 +54,10 @@ def without(state: ModelState, users: Indices, items: Indices) -> ModelState:
 def with_batch(state: ModelState, batch: Ratings, duplicates: bool) -> ModelState:
     """The model after a batch of new ratings, which replace older ones, or counts, which add."""
     rows = batches.events_of(state, batch, duplicates)
-    users, old_users, batch_users = state.vocabularies[USERS].union(batch.users)
-    items, old_items, batch_items = state.vocabularies[ITEMS].union(batch.items)
+    state, users, old_users, batch_users = _united(state, USERS, batch.users, rows.cells.counts)
+    state, items, old_items, batch_items = _united(
+        state, ITEMS, batch.items, rows.cells.column_counts()
+    )
     numberings = Renumbering(old_users, len(users)), Renumbering(old_items, len(items))
     grown = state.renumbered((users, items), *numberings, ranker=state.ranker)
     history = grown.histories()
@@ -64,6 +77,16 @@ def with_batch(state: ModelState, batch: Ratings, duplicates: bool) -> ModelStat
     update = Update(*numberings, *logs, merge.changed, grown.counts, new.counts)
     new = replace(new, ranker=state.ranker.mapped(lambda scorer: scorer.updated(update)))
     return new.refreshed(_changes(state, update))
+
+
+def _united(
+    state: ModelState, side: int, ids: Vocabulary, counts: Offsets
+) -> tuple[ModelState, Vocabulary, Indices, Indices]:
+    """As `Vocabulary.union` with a batch's ids, of which those that stay bare get -1."""
+    state, kept = with_bare_ids(state, side, ids, counts > 0)
+    theirs = np.full(len(ids), -1, np.int32)
+    united, ours, theirs[kept] = state.vocabularies[side].union(ids.take(kept))
+    return state, united, ours, theirs
 
 
 def _changes(state: ModelState, update: Update) -> Floats | None:

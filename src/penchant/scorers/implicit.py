@@ -16,7 +16,7 @@ from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved
 from penchant.scorers.signals import Lane, Signals, checked_lanes
 from penchant.solvers.factors import Confidence, ImplicitFactors
 from penchant.solvers.fold_in import ImplicitFoldIn
-from penchant.solvers.implicit import one_event_users
+from penchant.solvers.implicit import fitting_users
 from penchant.solvers.incremental import ImplicitRows
 from penchant.solvers.problem import ITEMS, USERS
 
@@ -88,7 +88,7 @@ class ImplicitScorer(Scorer):
 
     def updated(self, update: Update) -> Self:
         grown = self.renumbered(update.users, update.items)
-        solver = ImplicitRows(grown.model, one_event_users(update.counts[USERS]))
+        solver = ImplicitRows(grown.model, fitting_users(update.counts[USERS]))
 
         def sweep(sides: list[Touched]) -> None:
             for side, rows, columns, _, pairs, _ in sides:

@@ -43,14 +43,14 @@ class ImplicitALS(Settings):
     """The power that counts are raised to: 1 takes them as they are, and 0 ignores their size."""
 
 
-def one_event_users(counts: Offsets) -> Mask | None:
-    """Marks the users with a single item, if there are enough of them to blur the items' factors.
+def fitting_users(counts: Offsets) -> Mask:
+    """Marks the users that the items' factors are fitted to.
 
-    They show no two items to be alike, so the items are then solved without them.
+    Those with a single item show no two items to be alike, and in a crowd they blur the factors.
     """
-    single, total = counts == 1, counts.sum()
-    size = np.count_nonzero(single)
-    return single if size > _SINGLES_SHARE * total and total - size >= _FEWEST_CELLS else None
+    singles, total = np.count_nonzero(counts == 1), counts.sum()
+    is_crowd = singles > _SINGLES_SHARE * total and total - singles >= _FEWEST_CELLS
+    return np.asarray((counts != 1) | (not is_crowd))
 
 
 def eigenbasis(gram: Doubles, rank: int, regularization: float) -> tuple[Floats, Doubles]:
@@ -79,7 +79,7 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
         self.confidence = Confidence(
             settings.confidence or 0.0, settings.compression or 0.0, preference_range
         )
-        self._singles = one_event_users(problem.counts[USERS])
+        self._singles = np.flatnonzero(~fitting_users(problem.counts[USERS]))
         users, items = problem.shape
         noise = normal_rows(items, self.rank, (max(self.regularization, 1) / items) ** 0.5, rng)
         self.factors = aligned(users, self.rank), noise
@@ -88,10 +88,10 @@ class ImplicitTrainer(Trainer[ImplicitFactors]):
 
     def step(self, epoch: int) -> None:
         for side in (USERS, ITEMS):
-            if side == ITEMS and self._singles is not None:
+            if side == ITEMS:
                 self.factors[USERS][self._singles] = 0
             self._solve(side)
-        if epoch + 1 == self.epochs and self._singles is not None:
+        if epoch + 1 == self.epochs and len(self._singles):
             self._solve(USERS)
 
     def _solve(self, side: int) -> None:

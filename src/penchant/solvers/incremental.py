@@ -69,10 +69,10 @@ def newton_step(
 class ImplicitRows:
     """Solves some rows of implicit factors in place, and keeps each side's Gram matrix current."""
 
-    def __init__(self, model: ImplicitFactors, ignored: Mask | None) -> None:
-        """The items are solved without the users marked in `ignored`."""
+    def __init__(self, model: ImplicitFactors, users: Mask) -> None:
+        """The items are solved with only the marked users."""
         self._model = model
-        self._weights = [None if ignored is None else (~ignored).astype(np.float32), None]
+        self._weights = [None if users.all() else users.astype(np.float32), None]
         self._grams = [self._gram(side, slice(None)) for side in (USERS, ITEMS)]
 
     def solve(self, side: int, rows: Offsets, columns: Indices, pairs: CSR) -> None:
