@@ -87,6 +87,35 @@ def test_update_is_in_place_unless_given_an_output(cli, films):
     assert penchant.load("other.penchant").recommend("zoe 2") == expected
 
 
+@pytest.mark.parametrize(
+    ("rows", "option"),
+    [
+        ("user,item,rating\nann,1,10", "--bounds 1 10"),
+        ("user,item,plays\nann,1,3", "--kind ratings"),
+        ("user,item,rating\nann,sequel,3", "--text-ids"),
+        ("user,item,rating,event\nann,1,3,view", "--no-event"),
+    ],
+)
+def test_a_refused_update_changes_nothing_and_names_its_option(cli, rows, option):
+    Path("new.csv").write_text(rows)
+    before = Path("m.penchant").read_bytes()
+    assert option.split()[0] in cli("update m.penchant new.csv").error
+    assert Path("m.penchant").read_bytes() == before
+    assert cli(f"update m.penchant new.csv {option}").status == 0
+
+
+def test_update_reports_skipped_events_and_takes_new_types(cli):
+    header = "user,item,event,date\n"
+    Path("log.csv").write_text(f"{header}ann,1,view,2024-01-01\nben,2,purchase,2024-01-02\n")
+    Path("new.csv").write_text(f"{header}ann,2,poke,2024-01-03\n")
+    cli("fit log.csv -o e.penchant --solver implicit")
+    assert "Skipped 2 events" in cli("update e.penchant log.csv").err
+    assert "Skipped" not in cli("update e.penchant log.csv --allow-duplicates").err
+    assert "--event-weights" in cli("update e.penchant new.csv").error
+    assert "Fit again" in cli("update e.penchant new.csv --event-weights poke=9").error
+    assert cli("update e.penchant new.csv --event-weights poke=2").status == 0
+
+
 def test_update_removes(cli, films):
     Path("gone.txt").write_text("1\n2\n")
     assert "nothing to update" in cli("update m.penchant").error

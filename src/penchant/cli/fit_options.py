@@ -23,6 +23,7 @@ _CLASSES = {
     "bayesian": "Bayesian",
     "implicit": "ImplicitALS",
 }
+EventWeights = Annotated[tuple[str, ...], Parameter(metavar="TYPE=WEIGHT,...")]
 
 
 @Parameter(name="*", group="Solver settings")
@@ -84,7 +85,7 @@ class Fitting(Running):
     """A table with a row for each user: numbers, categories and |-separated tags."""
     item_attributes: File = None
     """The same for items. A title column is shown with results."""
-    event_weights: Annotated[tuple[str, ...], Parameter(metavar="TYPE=WEIGHT,...")] = ()
+    event_weights: EventWeights = ()
     """Such as view=1,purchase=5,dislike=-1. Lists predict the heaviest. Usual names need none."""
 
     @property
@@ -94,11 +95,8 @@ class Fitting(Running):
 
     def keywords(self, files: Files) -> dict[str, Any]:
         """The arguments for `penchant.fit`, with the attribute tables read."""
-        from penchant.io.rules import read_numbers
-
-        weights = [part for option in self.event_weights for part in option.split(",")]
         return asdict(self) | {
-            "event_weights": read_numbers("event-weights", weights) or None,
+            "event_weights": read_event_weights(self.event_weights),
             "user_attributes": files.attributes(self.user_attributes, "user"),
             "item_attributes": files.attributes(self.item_attributes, "item"),
         }
@@ -124,3 +122,10 @@ def _flag(setting: str, value: float) -> str:
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no-{name}"
     return f"--{name} {value:.4g}" if isinstance(value, float) else f"--{name} {value}"
+
+
+def read_event_weights(options: tuple[str, ...]) -> Any:
+    """The weights that --event-weights gives, or None."""
+    from penchant.io.rules import read_numbers
+
+    return read_numbers("event-weights", [part for it in options for part in it.split(",")]) or None

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.fit_options import By, Fitting, Settings, SolverName, as_options
+from penchant.cli.fit_options import (
+    By,
+    EventWeights,
+    Fitting,
+    Settings,
+    SolverName,
+    as_options,
+    read_event_weights,
+)
 from penchant.cli.input_files import Cluster, File, Files, Ids, RatingsReading
 from penchant.cli.terminal import note
 from penchant.drafts import WAIT
@@ -82,6 +90,7 @@ def update(
     remove_users: File = None,
     remove_items: File = None,
     bounds: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None,
+    event_weights: EventWeights = (),
     allow_duplicates: bool = False,
     text_ids: bool = False,
     wait: Wait = WAIT,
@@ -100,6 +109,7 @@ def update(
         remove_users: A file of users to forget.
         remove_items: A file of items to forget.
         bounds: A new range for the ratings and the predictions.
+        event_weights: The weights of new types of event, such as share=2.
         allow_duplicates: Add every count, even those that the model seems to hold already.
         text_ids: Let an id that is text turn the model's integer ids into text.
         wait: The most seconds to wait for another writer of the model.
@@ -116,6 +126,7 @@ def update(
             remove_users=files.ids(remove_users, "user", remove_user),
             remove_items=files.ids(remove_items, "item", remove_item),
             bounds=bounds,
+            event_weights=read_event_weights(event_weights),
             allow_duplicates=allow_duplicates,
             text_ids=text_ids,
         )

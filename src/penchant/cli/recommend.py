@@ -278,8 +278,11 @@ def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
     from penchant.model.attributes import state_of
     from penchant.model.lookup import find_items
 
-    found = zip(names, find_items(state_of(model), names).tolist(), strict=True)
-    return tuple(name if index < 0 else model.items.item(index) for name, index in found)
+    state = state_of(model)
+    found = zip(names, find_items(state, names).tolist(), strict=True)
+    return tuple(
+        name if index < 0 else state.vocabularies[1].ids.item(index) for name, index in found
+    )
 
 
 def repeats_of(option: Repeats) -> bool | Literal["only"]:

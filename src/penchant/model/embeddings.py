@@ -6,7 +6,7 @@ import numpy as np
 
 from penchant.kernels.arrays import Floats
 from penchant.limits import check_choice
-from penchant.model.lookup import Lookup
+from penchant.model.lookup import Lookup, is_one_id
 from penchant.model.similarity import Similarity
 from penchant.model.state import ModelState
 from penchant.scorers.base import Queries
@@ -25,6 +25,8 @@ def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, 
     check_choice("use", use or "", get_args(Use))
     at, lookup = ITEMS if side == "items" else USERS, Lookup(state, "error")
     rows = np.arange(len(state.counts[at]), dtype="i") if ids is None else lookup.many(at, ids)
+    if rows.min(initial=0) < 0 and np.any(state.are_bare(at, [ids] if is_one_id(ids) else ids)):
+        lookup.note(f"Some of these {side} have no events and no attributes, and so no vector.")
     lookup.report("")
     if use == "similar":
         return similarity.vectors(rows)

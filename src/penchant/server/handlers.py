@@ -145,7 +145,8 @@ class Handlers:
 
     def _warm_up(self) -> None:
         """Run every handler once, with short and long lists of ids, which use different kernels."""
-        user, items = self._model.users.item(0), self._model.items[:300].tolist()
+        ids = [side.ids for side in state_of(self._model).vocabularies]  # those with rows
+        user, items = ids[0].item(0), ids[1][:300].tolist()
         value = self._model.offset if self._model.predicts else 1.0
         histories: list[Any] = [{str(item): value for item in items[:size]} for size in (1, 300)]
         asked: list[tuple[Any, schemas.Query]] = [
