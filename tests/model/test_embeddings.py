@@ -52,6 +52,15 @@ def test_a_user_by_an_item_is_the_list_score(train, solver):
     np.testing.assert_allclose(products, model.score(users["user"][3], items["item"]), atol=1e-4)
 
 
+def test_a_model_without_histories_has_the_same_vectors(train):
+    kept, bare = (penchant.fit(train, penchant.ALS(rank=5), histories=it) for it in (True, False))
+    assert bare.embeddings("users", "recommend").equals(kept.embeddings("users", "recommend"))
+
+
+def test_an_item_of_which_nothing_is_known_has_no_neighbours(default_model):
+    assert default_model.update(item_attributes={"item": ["new"]}).similar_items("new") == []
+
+
 def test_embeddings_name_their_choices(default_model):
     with pytest.raises(SettingError, match="'items', 'users'"):
         default_model.embeddings("films")

@@ -172,3 +172,10 @@ def test_boosts_of_one_change_nothing(shop, who, repeats):
         **who, n=SIZE, repeats=repeats, boost=dict.fromkeys(range(0, SIZE, 2), 1)
     )
     assert dict(found) == pytest.approx(dict(plain), abs=1e-3)
+
+
+def test_a_stock_list_may_be_a_frame_or_a_file(tmp_path):
+    shop, stock = fitted(True), pl.DataFrame({"units": [5, 1, 2], "sku": [250, 251, 252]})
+    stock.write_csv(path := tmp_path / "stock.csv")
+    for only in stock, stock.to_pandas(), path, str(path):
+        assert shop.recommend(1, only=only) == shop.recommend(1, only=[250, 251, 252])

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from penchant.data.events import Events
 from penchant.kernels.arrays import Floats
 from penchant.limits import check_choice
 from penchant.model.lookup import Lookup, is_one_id
@@ -34,7 +35,12 @@ def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, 
     if at == ITEMS:
         return fixed_sum.index.vectors(rows)
     width = fixed_sum.index.vectors(rows[:0]).shape[1]
-    return fixed_sum.user_vectors(Queries(state.histories(), rows, True))[:, :width]
+    log, counts = state.history, None
+    if log is None:
+        counts = state.counts[USERS]
+        log = Events.empty((len(counts), len(state.counts[ITEMS])), state.kind)
+    queries = Queries(log, rows, True)
+    return fixed_sum.joined(queries, fixed_sum.scorer_vectors(queries), counts)[:, :width]
 
 
 def vector_frame(state: ModelState, side: Side, vectors: Floats) -> "pl.DataFrame":

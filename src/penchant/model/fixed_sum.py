@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.kernels.arrays import Floats, Indices, Mask, align, padded
+from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, align, padded
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.rerank import appended
 from penchant.kernels.top import InnerProductIndex
@@ -53,8 +53,10 @@ class FixedSum:
         """Each scorer's own vectors for the queries."""
         return [term.user_vectors(queries) if term.user_vectors else None for term in self.terms]
 
-    def joined(self, queries: Queries, vectors: list[Floats | None]) -> Floats:
-        """The scorers' vectors as one aligned row for each query."""
+    def joined(
+        self, queries: Queries, vectors: list[Floats | None], counts: Offsets | None = None
+    ) -> Floats:
+        """The scorers' vectors as one aligned row for each query. `counts` replaces the log's."""
         if self._only_scorer is not None and (only := vectors[self._only_scorer]) is not None:
             return only
         rows = np.zeros((len(queries.rows), len(self._half_history)), np.float32)
@@ -62,7 +64,8 @@ class FixedSum:
             own = None if scorer is None else vectors[scorer]
             rows[:, start : start + width] = 1 if own is None else own[:, :width]
         if self._shrinks:
-            lengths = queries.log.cells.counts.take(queries.rows)[:, None].astype(np.float32) + 1
+            counts = queries.log.cells.counts if counts is None else counts
+            lengths = counts.take(queries.rows)[:, None].astype(np.float32) + 1
             rows *= lengths / (lengths + self._half_history)
         return rows
 

@@ -103,9 +103,10 @@ class Model(ModelAttributes):
     ) -> list[ScoredItem]:
         """The `n` best items that the user has not seen, best first; fewer if fewer are left.
 
-        They come from `only`, if given, and never from `exclude`. Scores order one list, and are
-        not ratings. `repeats=True` lets the user's own items compete, and "only" lists just those.
-        With neither a user nor a history, it lists what is popular now and well liked.
+        They come from `only`, if given, and never from `exclude`: ids, titles, or a frame or
+        file of them. Scores order one list, and are not ratings. `repeats=True` lets the user's own
+        items compete, and "only" lists just those. With neither a user nor a history, it lists what
+        is popular now and well liked.
 
         `where={"genres": "Comedy"}` keeps the items with a value of an attribute, with any in a
         list, or within `(low, high)`. `boost={item: 2}` multiplies an item's odds.

@@ -3,7 +3,7 @@
 Filters go into the ranker as a mask. The other rules reorder its lists, in `model.reranking`.
 """
 
-from collections.abc import Mapping
+import os
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ from penchant.kernels.arrays import Floats, Mask, aligned
 from penchant.limits import real, whole
 from penchant.model.conditions import Conditions, caps_of, conditions_of, matching
 from penchant.model.lists import Lists
-from penchant.model.lookup import Lookup
+from penchant.model.lookup import Lookup, find_items
 from penchant.model.requests import excluded_items
 from penchant.model.reranking import RerankedLists, Reranking
 from penchant.model.similarity import Similarity
@@ -44,11 +44,26 @@ class Rules:
 
     def excluded(self, lookup: Lookup, only: Any, exclude: Any, where: Any) -> Mask | None:
         """The items that the filters leave out, or None if there are no filters."""
-        named = excluded_items(self._state, only, exclude, lookup)
+        named = None
+        if only is not None or exclude is not None:
+            named = excluded_items(self._state, self._ids(only), self._ids(exclude), lookup)
         if where is None:
             return named
         unmatched = self._unmatched(conditions_of(where))
         return unmatched if named is None else named | unmatched
+
+    def _ids(self, items: Any) -> Any:
+        """The ids in a frame or a file. Text names a file only if it names no item."""
+        if isinstance(items, str):
+            is_unknown = find_items(self._state, [items])[0] < 0
+            is_table = is_unknown and os.path.isfile(items)  # noqa: PTH113 - Path's can raise
+        else:
+            is_table = isinstance(items, os.PathLike) or hasattr(items, "columns")
+        if not is_table:
+            return items
+        from penchant.io.id_lists import read_ids  # imports Polars
+
+        return read_ids(items, "item")
 
     def lists(self, lookup: Lookup, boost: Any, cap: Any, diversity: Any) -> Lists:
         """What makes lists under these rules."""
@@ -60,7 +75,7 @@ class Rules:
         except TypeError:  # a value that cannot be hashed, which the checks will name
             lists, has_unknown = self._reranked_lists(*key)
         if has_unknown:
-            lookup.many(ITEMS, list(boost))
+            lookup.many(ITEMS, [item for item, _ in key[0]])
         return lists
 
     def _reranked_lists(self, boost: Entries, cap: Entries, diversity: Any) -> tuple[Lists, bool]:
@@ -112,6 +127,6 @@ def _unmatched(table: FeatureTable, conditions: Conditions) -> Mask:
 
 
 def _entries(name: str, given: Any, example: str) -> Entries:
-    if given is not None and not isinstance(given, Mapping):
+    if given is not None and not hasattr(given, "items"):
         raise SettingError(f"{name} must be like {example}, not {given!r:.60}.")
-    return tuple(given.items()) if given else ()
+    return () if given is None else tuple(given.items())

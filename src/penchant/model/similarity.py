@@ -59,10 +59,10 @@ class Similarity:
         return parts
 
     def vectors(self, rows: slice | Indices = slice(None), least: float = 0.0) -> Floats:
-        """A vector for each row, with each part's length raised to at least `least`."""
+        """A vector for each row, with the first part's length raised to at least `least`."""
         parts = [
-            part.values[rows] * (np.maximum(part.scales[rows], least) / part.lengths[rows])[:, None]
-            for part in self._parts
+            values[rows] * (np.maximum(scales[rows], 0 if at else least) / lengths[rows])[:, None]
+            for at, (values, lengths, scales) in enumerate(self._parts)
         ]
         return np.concatenate(parts, axis=1)
 
