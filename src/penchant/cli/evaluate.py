@@ -1,14 +1,21 @@
 """The commands that measure models: evaluate and tune."""
 
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.fit_options import By, Fitting, Settings, SolverName, as_options
+from penchant.cli.fit_options import (
+    By,
+    Fitting,
+    Settings,
+    SolverName,
+    as_options,
+    read_event_weights,
+)
 from penchant.cli.fit_update import ModelOutput, check_model_output, save
 from penchant.cli.input_files import File, Files, Length, RatingsReading
 from penchant.cli.recommend import Repeats, repeats_of
@@ -92,7 +99,8 @@ def evaluate(
         _refuse_a_model_alone(source)
         result = _compared(source, files, splitting, settings, fitting, rules)
     elif train is not None:
-        _refuse_fit_options("lists", splitting, settings, fitting)
+        _refuse_fit_options("lists", splitting, settings, replace(fitting, event_weights=()))
+        rules["event_weights"] = read_event_weights(fitting.event_weights)
         lists, seen = files.lists(source), files.ratings(train)
         result = penchant.evaluate(lists, files.ratings(test_file, seen.kind), train=seen, **rules)
     else:

@@ -19,6 +19,7 @@ from penchant import __version__
 from penchant.errors import PenchantError, UnknownIdError
 from penchant.server import docs_page, schemas
 from penchant.server.access import check_access
+from penchant.server.batching import Batcher
 from penchant.server.handlers import Handlers
 from penchant.server.metrics import CONTENT_TYPE, Metrics
 from penchant.server.parsing import Bodies, openapi_of, parse_body, parse_query_string
@@ -64,7 +65,7 @@ class App:
             self._routes.setdefault(f"/{handler.__name__}", {})[method] = handler, query
         self.metrics = Metrics([*self._routes, "/health", "/metrics"], processes)
         self._other_routes = _fastapi_app(reloader, self.metrics, needs_token=bool(token))
-        self._bodies = Bodies()
+        self._bodies, self._batcher = Bodies(), Batcher()
         # Heavy queries queue for one thread, so that they never hold up the ordinary ones.
         self._ordinary = ThreadPoolExecutor(4, "penchant-ordinary")
         self._heavy = ThreadPoolExecutor(1, "penchant-heavy")
@@ -110,6 +111,8 @@ class App:
         handlers, size = self._reloader.handlers, query.size()
         looked_up = type(query) in (schemas.Recommend, schemas.Predict)
         if looked_up and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
+            if type(query) is schemas.Recommend:
+                return to_json(await self._batcher.recommend(handlers, query))
             return to_json(handler(handlers, query))
         return await asyncio.get_running_loop().run_in_executor(
             self._heavy if size > _HEAVY_SIZE else self._ordinary,

@@ -33,7 +33,7 @@ class Handlers:
     def recommend(self, query: schemas.Recommend) -> schemas.Items | schemas.Lists:
         """The best items for a user, a visitor, or each of many users."""
         if query.users is not None:
-            return self._lists(query, query.users)
+            return self._recommend_many(query, query.users)
         options, new_user = query.given(), False
         options["history"], unmatched = self._history(query)
         try:  # unknown ids are rare, so look for them only after an error
@@ -43,19 +43,22 @@ class Handlers:
             new_user, unmatched = self._is_new(query.user), unmatched + self._unknown_items(query)
         return {"items": self._items(best), "unknown_user": new_user, "unknown_items": unmatched}
 
-    def _lists(self, query: schemas.Recommend, users: list[Id]) -> schemas.Lists:
+    def _recommend_many(self, query: schemas.Recommend, users: list[Id]) -> schemas.Lists:
         options = query.given()
         if "user" in options or "history" in options:
             raise SettingError("users does not go with user or history. Give one of them.")
         entries = len(users) * min(query.n, self.catalogue)
         check_limit("The number of users times n", entries, schemas.LIST_ENTRIES)
-        frames = cast(ListFrames, self._model.recommend_batches(unknown="ignore", **options))
-        rows = zip(users, frames.as_lists(), self._model.knows_users(users).tolist(), strict=True)
-        lists: list[schemas.UserList] = [
+        return {"lists": self.lists(**options), "unknown_items": self._unknown_items(query)}
+
+    def lists(self, users: list[Id], **options: Any) -> list[schemas.UserList]:
+        """Each user's list, under the options of `Model.recommend_batches`."""
+        frames = self._model.recommend_batches(users=users, unknown="ignore", **options)
+        lists, knows = cast(ListFrames, frames).as_lists(), self._model.knows_users(users).tolist()
+        return [
             {"user": self._user(user), "items": self._items(best), "unknown_user": not known}
-            for user, best, known in rows
+            for user, best, known in zip(users, lists, knows, strict=True)
         ]
-        return {"lists": lists, "unknown_items": self._unknown_items(query)}
 
     def predict(self, query: schemas.Predict) -> schemas.Predictions:
         """Predicted ratings, with intervals on request."""
