@@ -43,11 +43,12 @@ def survey(cells: CSR) -> Survey:
 
 def positions_of_columns(cells: CSR, wanted: Mask) -> Offsets:
     """The positions of the cells that are in the wanted columns."""
-    found = threads.each(
-        lambda start: start + np.flatnonzero(wanted.take(cells.indices[start : start + _CHUNK])),
-        range(0, max(1, len(cells.indices)), _CHUNK),
-    )
-    return np.concatenate(found)
+
+    def find(start: int) -> Offsets:
+        indices, found = cells.indices[start : start + _CHUNK], np.empty(_CHUNK, np.int32)
+        return found[: _find(indices, wanted, found)] + np.int64(start)
+
+    return np.concatenate(threads.each(find, range(0, max(1, len(cells.indices)), _CHUNK)))
 
 
 def spliced(
@@ -70,6 +71,15 @@ def spliced(
     if len(new):
         copy(new, cuts[:-1], np.diff(cuts), (places + kept)[:-1])
     return result
+
+
+@kernel
+def _find(indices: Indices, wanted: Mask, found: Indices) -> int:
+    count = np.uint64(0)
+    for cell in range(len(indices)):  # with no branch to mispredict
+        found[count] = cell
+        count += np.uint64(wanted[np.uint64(indices[cell])])
+    return int(count)
 
 
 @kernel

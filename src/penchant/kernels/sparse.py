@@ -11,6 +11,7 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.compiler import kernel
+from penchant.kernels.ids import translated
 from penchant.kernels.rowwise import add_scaled, fetch
 from penchant.kernels.simd import prefetch
 
@@ -101,7 +102,7 @@ class CSR:
         if min(rows.min(initial=0), columns.min(initial=0)) < 0:
             kept = self.where(np.repeat(rows >= 0, self.counts) & (columns >= 0)[self.indices])
         unmoved = np.array_equal(columns, np.arange(len(columns)))
-        indices = kept.indices if unmoved else columns[kept.indices]
+        indices = kept.indices if unmoved else translated(columns, kept.indices)
         if not all(np.all(np.diff(new[new >= 0]) > 0) for new in (rows, columns)):
             return self.from_cells(rows[kept.row_indices()], indices, kept.data, shape)
         indptr = np.zeros(shape[0] + 1, np.int64)
