@@ -6,11 +6,21 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import penchant
 from benchmarks import peers
-from benchmarks.harness import THREADS, Bench, Row, error_row, fitted, in_own_process, seconds
+from benchmarks.harness import (
+    THREADS,
+    Bench,
+    Row,
+    error_row,
+    fitted,
+    in_own_process,
+    seconds,
+    speed_row,
+)
 
 SOLVERS = "SGD()", "CoordinateDescent()", "ALS()", "ImplicitALS()", "None"  # the default fit
 
@@ -36,6 +46,23 @@ step("update", lambda: model.update(news))
 print(json.dumps([spent, peak]))
 """
 
+# A model is fitted and saved by one process, and timed by others.
+FIT = """
+import polars as pl
+from penchant import *
+fit(pl.read_parquet({path!r})[100_000:], {solver}).save({model!r})
+"""
+LOAD_AND_UPDATE = """
+import json, time, polars as pl, penchant
+rows = pl.read_parquet({path!r}, n_rows=100_000)
+began = time.perf_counter()
+model = penchant.load({model!r})
+model.recommend(model.users[0])
+loaded = time.perf_counter()
+model.update(rows)
+print(json.dumps([loaded - began, time.perf_counter() - loaded]))
+"""
+
 
 def run(bench: Bench) -> Iterator[Row]:
     train = bench.cells("ml10m").train
@@ -49,6 +76,8 @@ def run(bench: Bench) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for name in "longtail", "netflix":
             yield from _whole_jobs(bench.data / f"{name}.parquet", Path(folder), per_rating)
+        if bench.earlier:
+            yield from load_and_update(bench.data / "netflix.parquet", Path(folder), bench.earlier)
     if bench.libmf:
         data = bench.cells("netflix")
         time, model = fitted(data.train, penchant.SGD(64))
@@ -74,6 +103,26 @@ def _whole_jobs(parquet: Path, folder: Path, per_rating: float) -> Iterator[Row]
         ratio = spent["fit"][0] / whole.select(pl.len()).collect().item() / per_rating
         what = "The default fit's time for each rating, netflix against ml10m"
         yield Row(what, f"**{ratio:.2f}x**")
+
+
+def load_and_update(
+    parquet: Path, folder: Path, earlier: Path, solvers: tuple[str, ...] = ("SGD()", "None")
+) -> Iterator[Row]:
+    """Each version fits all but the first 100,000 rows, which are in no order, and adds those.
+
+    The times are the best of three fresh processes, with the imports that the calls make.
+    """
+    for solver in solvers:
+        best = []
+        for source in None, earlier:
+            names = {"path": str(parquet), "model": str(folder / "model"), "solver": solver}
+            in_own_process(FIT.format(**names), source)
+            runs = (in_own_process(LOAD_AND_UPDATE.format(**names), source)[0] for _ in range(3))
+            best.append(np.min([json.loads(printed) for printed in runs], axis=0))
+        calls = "`load` and a first list", "`update` with 100,000 rows"
+        for call, ours, theirs in zip(calls, *best, strict=True):
+            what = f"{call}, {parquet.stem}, {_name(solver)}, against the earlier version"
+            yield speed_row(what, ours, theirs)
 
 
 def _solver(code: str) -> object:

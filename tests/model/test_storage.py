@@ -1,5 +1,6 @@
 import hashlib
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,27 @@ def test_any_changed_byte_or_cut_is_an_error(path):
             path.write_bytes(damaged)
             with pytest.raises(ModelFileError, match=path.name):
                 penchant.load(path)
+
+
+def test_a_loaded_model_does_not_depend_on_its_file(default_model, tmp_path):
+    default_model.save(path := tmp_path / "model.penchant")
+    loaded = penchant.load(path)
+    with path.open("r+b") as file:
+        file.write(b"\xff" * path.stat().st_size)
+        file.truncate(10)
+    assert answers(loaded) == answers(default_model)
+
+
+def test_loading_holds_no_second_copy(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "model.penchant"
+    columns = *rng.integers(0, [[20_000], [300]], (2, 200_000)), rng.integers(1, 6, 200_000)
+    penchant.fit(columns, penchant.ALS(60, 1)).save(path)
+    penchant.load(path)  # compiles
+    tracemalloc.start()
+    penchant.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * path.stat().st_size
 
 
 def test_other_files_are_named_as_such(path):
