@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import penchant
+from penchant.errors import InputError
 
 THEMES = 200  # more than the dense features have room for
 SOLVER = penchant.ImplicitALS(rank=128, regularization=2, confidence=10)
@@ -89,3 +90,9 @@ def test_the_titles_in_a_log_are_attributes_too(log):
     found = model.recommend(where={"name": "theme7"})
     assert sorted(entry.item for entry in found) == [7, 207, 407, 607, 807, 1007, 2000]
     assert 7 in neighbours(model, 1007)
+
+
+@pytest.mark.parametrize("id", ["n/a", "1E+01", "\uff11", "#REF!", "007"])
+def test_a_damaged_id_does_not_turn_integer_ids_into_text(log, id):
+    with pytest.raises(InputError, match="Correct or remove"):
+        penchant.fit(log, SOLVER, item_attributes={"item": ["2", "5000", id], "price": [1, 2, 3]})
