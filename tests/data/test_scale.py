@@ -22,6 +22,7 @@ HONEST = {
     "agreement": lambda rng, size: rng.choice([-2.0, -1, 0, 1, 2], size),
     "mostly high marks": lambda rng, size: rng.choice([1.0, 8, 9, 10], size),
     "loved or hated": lambda rng, size: rng.choice([1.0, 2, 5], size),
+    "three grades": lambda rng, size: rng.choice([0.1, 0.2, 0.7, 0.7], size),
     "two units": lambda rng, size: rng.choice([1, 1e4], size) * rng.uniform(1, 2, size),
 }
 

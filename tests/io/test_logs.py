@@ -128,7 +128,8 @@ def test_padding_in_a_block_matrix_is_no_rating():
     ("ids", "distinct"),
     [
         ("1 1.0 2", [1, 2]),
-        ("1.0 2.0", [1, 2]),
+        ("1.00 2.0 1.2000e+01", [1, 2, 12]),
+        ("1.23E+15 7", ["1.23E+15", "7"]),
         ("1 1.0 007 7", ["007", "1", "7"]),
         ("1.0 1.1", ["1.0", "1.1"]),
     ],
@@ -136,6 +137,12 @@ def test_padding_in_a_block_matrix_is_no_rating():
 def test_an_id_with_a_zero_fraction_is_the_integer(ids, distinct, saved):
     text = "user,item\n" + "".join(f"ann,{id}\n" for id in ids.split())
     assert read(saved(text)).items.ids.tolist() == distinct
+
+
+def test_ids_that_look_alike_stay_apart_and_are_reported():
+    log = read({"user": ["Ann", "ann", "bob"], "item": [1, 2, 3]})
+    assert len(log.users) == 3
+    assert "such as 'Ann' and 'ann'" in str(log.report)
 
 
 def test_points_that_may_group_thousands_are_asked_about(saved):

@@ -9,6 +9,7 @@ import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -23,6 +24,7 @@ Id: TypeAlias = int | str
 MISSING = "an id is missing. Fill it in, or remove the row."
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_PRINTED_FLOAT = re.compile(r"-?((0|[1-9][0-9]*)\.0+|[0-9](\.[0-9]+)?[eE]\+[0-9][0-9])")
 _SHORT_LIST = 2000  # up to here a loop is quicker than an array
 # Printable ASCII with no space at either end, and not an integer: its own canonical form.
 _PLAIN = r"^(?:[!-,./:-~]|[!-~][ -~]*[!-/:-~]|[!-,./:-~][ -~]*[!-~]|0[ -~]*[!-~])$"
@@ -61,20 +63,27 @@ def canonical(value: Any) -> Id:
 
 def respelled(key: Id) -> Id:
     """1 for "1.0" and the reverse: how an id reads after a trip through a column of floats."""
-    if isinstance(key, int):
-        return f"{key}.0"
-    return canonical(key[:-2]) if key.endswith(".0") and _INTEGER.fullmatch(key[:-2]) else key
+    return f"{key}.0" if isinstance(key, int) else _as_whole(key)
 
 
 def without_zero_fractions(keys: list[Id]) -> list[Id]:
-    """A column's ids with 1 for "1.0", if 1 is there too or every id is then an integer."""
+    """A column's ids with 1 for "1.0" or "1.0e+00", if 1 is there too or all are then integers."""
     integers = {key for key in keys if type(key) is int}
-    if len(integers) == len(keys) or not (integers or type(respelled(keys[0])) is int):
+    if len(integers) == len(keys) or not (integers or type(_as_whole(keys[0])) is int):
         return keys
-    whole = [key if type(key) is int else respelled(key) for key in keys]
+    whole = list(map(_as_whole, keys))
     if all(type(key) is int for key in whole):
         return whole
     return [new if new in integers else key for key, new in zip(keys, whole, strict=True)]
+
+
+def _as_whole(key: Id) -> Id:
+    """The integer that a program printed as a float, unless it was rounded, as 1.23E+15 was."""
+    if type(key) is int or not _PRINTED_FLOAT.fullmatch(str(key)):
+        return key
+    number = Decimal(key)
+    is_exact = int(number.as_tuple().exponent) <= 0 and number == int(number)
+    return int(number) if is_exact and abs(number) < 2**53 else key
 
 
 def factorize(column: Any) -> Integers | tuple[list[Id], Indices]:

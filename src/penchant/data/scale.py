@@ -128,7 +128,7 @@ def _describe(
     remedy: str = _GIVE_BOUNDS,
 ) -> Outliers:
     first, more = int(off.argmax()), int(off.sum()) - 1
-    value = f"{values[first]:.9g}"
+    value = np.format_float_positional(values[first], trim="-")
     message = (
         f"{place(first)}: the value {value} is far off {scale}"
         + f", as {'is' if more == 1 else 'are'} {more:,} more" * (more > 0)
@@ -165,7 +165,9 @@ def inlier_range(levels: Doubles, counts: Offsets) -> tuple[float, float]:
 def _last_inlier(levels: Doubles, counts: Offsets) -> float:
     """The level below the innermost wide gap near the top, or infinity if there is no such gap."""
     for size in range(max(len(levels) - _CODES, len(levels) // 2 + 1, 2), len(levels)):
-        if levels[size] >= _fence(levels[:size], counts[:size]):
+        gap = _fence(levels[:size], counts[:size]) - levels[size - 1]
+        is_common = 4 * counts[size:].sum() > counts.sum()  # and so more likely to be real
+        if levels[size] - levels[size - 1] >= gap * (4 if is_common else 1):
             return float(levels[size - 1])
     return np.inf
 

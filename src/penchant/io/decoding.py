@@ -29,7 +29,11 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
             limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
             if "\0" in text:
                 _refuse_binary(text[:4096].encode(), source)
-                raise InputError(f"{source} is not {stream.encoding} text. {remedy}")
+                near = text[max(0, text.index("\0") - 20) :][:30]
+                raise InputError(
+                    f"{source} has a NUL character, near {near!r}. Remove it, unless the file is "
+                    f"not {stream.encoding} text. {remedy}"
+                )
             yield text if text.endswith("\n") else text + "\n"
     except UnicodeError as error:
         start, content = getattr(error, "start", 0), bytes(getattr(error, "object", b""))
@@ -45,6 +49,6 @@ def _refuse_binary(content: bytes, source: str) -> None:
     for encoding in "latin-1", "utf-16", "utf-16-be", "utf-32", "utf-32-be":
         text = content.decode(encoding, "ignore")
         is_readable = encoding == "latin-1" or 4 * len(re.findall("[\n -~]", text)) > len(text)
-        if is_readable and not re.search("[\0-\x08\x0e-\x19]", text):
+        if is_readable and len(re.findall("[\0-\x08\x0e-\x19]", text)) <= 1 + len(text) // 500:
             return
     raise InputError(f"{source} is a binary file of an unknown form, not a table. Save it as CSV.")

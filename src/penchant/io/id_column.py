@@ -10,7 +10,7 @@ import polars as pl
 from penchant.data.ids import MISSING, BadIdError, TextCodes, without_zero_fractions
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.io.table import LINE_NUMBER, Table
+from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Indices
 from penchant.kernels.ids import FEW
 
@@ -109,6 +109,21 @@ class IdColumn:
         except BadIdError as error:
             place = self._table.place(self._lines[error.row or 0], self.column)
             raise InputError(f"{place}: {error.problem}") from None
+
+
+def lookalikes(ids: Vocabulary, noun: str) -> list[str]:
+    """A line for the report, if some text ids may be one id typed in two ways."""
+    if not ids.is_text:
+        return []
+    texts = ids.series(np.arange(len(ids))).to_frame("id")
+    folded = pl.col("id").str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    alike = texts.filter(folded.is_duplicated()).sort(folded, "id")["id"]
+    if alike.is_empty():
+        return []
+    return [
+        f"Kept apart {len(alike):,} {noun}s that differ only in case, in the form of a character "
+        f"or by a final period, such as {quoted(alike[0])} and {quoted(alike[1])}."
+    ]
 
 
 def drain(pieces: list[Any]) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from penchant.errors import InputError
 from penchant.io import arrays, names, times, title_column
 from penchant.io.assembly import Observations, assemble
 from penchant.io.columns import ColumnOptions, Columns, Profile, choose_columns
-from penchant.io.id_column import IdColumn, LineNumbers, drain
+from penchant.io.id_column import IdColumn, LineNumbers, drain, lookalikes
 from penchant.io.numbers import BLANK_WORDS, Numbers
 from penchant.io.options import Blank
 from penchant.io.table import LINE_NUMBER, Table, quoted
@@ -64,7 +64,9 @@ def read_long(
     users, items = rows.columns["users"][-1:].copy(), rows.columns["items"][-1:].copy()
     last = *rows.users.labels(users), *rows.items.labels(items)
     if any(map(names.names_totals, last)) and _ends_in_a_summary(rows.columns["values"]):
-        raise table.error(f"the last row, {quoted(last)}, sums up the others. Remove it.")
+        raise table.error(
+            f"the last row, {quoted(', '.join(map(str, last)))}, sums up the others. Remove it."
+        )
     return assemble(rows, kind)
 
 
@@ -180,6 +182,8 @@ class _RowReader:
             table.columns_used(chosen.roles()),
             *["Decimals are written with a comma."] * (self._numbers.decimal == ","),
             *(Skipped(count, f"with no {role}") for role, count in self._skipped.items()),
+            *lookalikes(users, "user"),
+            *lookalikes(items, "item"),
             *[f"Took no times. {found.get('time_problem')}"] * ("time_problem" in found),
         ]
         value, lines = chosen.user if chosen.value is None else chosen.value, self._lines
