@@ -47,6 +47,10 @@ def test_a_code_is_an_outlier_even_in_a_heavy_tail(name):
     assert np.flatnonzero(outliers(values)).tolist() == [200]
 
 
+def test_a_few_percentages_among_stars_are_outliers():
+    assert outliers(np.append(stars(), range(40, 100))).sum() == 60
+
+
 def test_only_bounds_that_include_the_outliers_settle_them():
     found = find_outliers(np.append(stars(), 999), "row {}".format)
     found.check((1, 999))

@@ -49,6 +49,8 @@ def used(ratings):
         ("user,item,orderID", "user,item,serial", {}),
         ("user,item,transactionid", "user,item,stamp", {}),
         ("user,item,Unit Price", "user,item,price", {}),
+        ("user,item,total", "user,item,price", {}),
+        ("user,item,invoice", "user,item,serial", {}),
         ("user,item,month", "user,item,stars", {}),
         ("user,item,__index_level_0__", "user,item,serial", {}),
         ("user,item,birth_date", "user,item,date", {}),
@@ -97,6 +99,8 @@ def test_columns_get_the_roles_that_their_names_tell(names, cells, expected, sav
         ("user,item,verdict,price,date", "user,item,vote,price,date", "--event"),
         ("user,item,vote", "user,item,vote", "'up' is not a finite number"),
         ("Const,Your Rating,Title", "item,stars,title", "identifies a user"),
+        ("user,widget_id,title,rating,extra", "user,item,title,stars,word", "identifies an item"),
+        ("user,item,device,liked_it,price", "user,item,word,word,price", "--event"),
         ("Title,Year,Rating,Director", "title,serial,stars,person", "identifies a user"),
         ("user,item,quantity,weight,price", "user,item,stars,price,price", "--no-weight"),
     ],
@@ -116,6 +120,7 @@ def test_naming_one_column_leaves_the_defaults_of_the_others(saved):
     [
         ("ID,Name", ["7,Ann", "8,Ben", "9,Cy"], [7, 8, 9]),
         ("Name,Town", ["Ann,Rome", "Ben,Rome", "Cy,Oslo"], ["Ann", "Ben", "Cy"]),
+        ("Name,Age,Total", ["a,31,9", "b,45,6", "c,19,9"], ["a", "b", "c"]),
         (",Viewer", ["0,a", "1,b", "2,c"], ["a", "b", "c"]),
         (
             "Timestamp,Email Address",

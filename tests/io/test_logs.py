@@ -76,6 +76,9 @@ def test_a_log_gives_its_commonest_titles_to_the_model(saved):
         ("right", [0] * 60 + [1] * 20, "ratings"),
         ("rating", [0] * 600 + list(range(1, 11)) * 10, "ratings"),
         ("rating", stars(999), "ratings"),
+        ("rating", [4, 5, 3, 999, 2, 4], "ratings"),
+        ("n_purchases", stars(), "counts"),
+        ("click", [0] * 60 + [1] * 20, "counts"),
         ("n", stars(999), "ratings"),
     ],
 )

@@ -20,7 +20,7 @@ from penchant.limits import real
 
 Bounds: TypeAlias = tuple[float, float] | None
 
-_CODES = 5  # more distinct values than this beyond a gap are a second cluster, not outliers
+_CODES = 5  # more distinct values than this beyond a gap are usually a second cluster
 _SAMPLE = 20_000
 _TAIL = 20  # values from which a tail's weight is estimated
 _MARGIN = 0.25  # of its range, by which a known scale may grow: a 6 on 1 to 5, but not a 7
@@ -164,10 +164,13 @@ def inlier_range(levels: Doubles, counts: Offsets) -> tuple[float, float]:
 
 def _last_inlier(levels: Doubles, counts: Offsets) -> float:
     """The level below the innermost wide gap near the top, or infinity if there is no such gap."""
-    for size in range(max(len(levels) - _CODES, len(levels) // 2 + 1, 2), len(levels)):
+    first_code, total = max(len(levels) - _CODES, len(levels) // 2 + 1, 2), counts.sum()
+    # Many distinct values count too, if nearly all the rows are on a short scale below them.
+    short = [size for size in range(3, min(first_code, 22)) if counts[:size].sum() > 0.9 * total]
+    for size in [*short, *range(first_code, len(levels))]:
         gap = _fence(levels[:size], counts[:size]) - levels[size - 1]
-        is_common = 4 * counts[size:].sum() > counts.sum()  # and so more likely to be real
-        if levels[size] - levels[size - 1] >= gap * (4 if is_common else 1):
+        may_be_real = size < first_code or 4 * counts[size:].sum() > total
+        if levels[size] - levels[size - 1] >= gap * (3 if may_be_real else 1):
             return float(levels[size - 1])
     return np.inf
 

@@ -78,7 +78,7 @@ def choose_columns(
     )
     user = picker.named("user", "user") if user is None else user
     item = picker.named("item", "item") if item is None else item
-    if item is None and any(simplified(names[at]) != "name" for at in picker.candidates("title")):
+    if item is None and _titles_are_items(picker, names):
         item = picker.named("item", "title")
     if wanted.rating is None:
         value = picker.value(kind)
@@ -106,13 +106,22 @@ def choose_columns(
         free = [at for at in picker.free() if at not in ignored]
         value = _unnamed_value(picker, names, free, profile, is_small, wanted)
     because: str | None
-    if value is None or role_of(names[value]) in ("count", "weight"):
+    if value is None or usual.names_a_count(names[value]):
         because = NO_VALUES if value is None else BY_NAME
     else:
         is_rating = wanted.rating is not None or role_of(names[value]) == "rating"
         is_rating &= simplified(names[value]) != "value"
         because = None if event is None or is_rating else BY_TYPES
     return Columns(user, item, value, time, event, weight, because)
+
+
+def _titles_are_items(picker: "ColumnPicker", names: Sequence[str]) -> bool:
+    """Whether there is a column of titles, and no column of ids that could be the items'."""
+    titles = {simplified(names[at]) for at in picker.candidates("title")} - {"name"}
+    ids = [at for at in picker.free() if names_an_id(names[at], strictly=True)]
+    return bool(titles) and (
+        not titles & {"title", "description"} or all(usual.names_a_record(names[at]) for at in ids)
+    )
 
 
 def _time_column(picker: "ColumnPicker", names: Sequence[str], profile: Profile) -> int | None:
@@ -148,7 +157,9 @@ def _by_position(
     missing = [role for role, at in zip(("user", "item"), found, strict=True) if at is None]
     if found[0] is None and found[1] is not None:  # a title is the item's, and so is no user
         free = [at for at in free if role_of(names[at]) is None or simplified(names[at]) == "name"]
-    if found[0] is not None:  # in "user, event, rating" the events are the items
+    if found[0] is not None:
+        free = [at for at in free if not usual.names_a_record(names[at])]
+        # in "user, event, rating" the events are the items
         free = sorted(free + [at for at in picker.candidates("event") if not free or at < free[0]])
     order = sorted([*free, *(at for at in found if at is not None)])
     in_order = all(at is None or order.index(at) == slot for slot, at in enumerate(found))
@@ -184,7 +195,8 @@ def _unnamed_value(
     """The third of three columns, or None if no column could hold values."""
     free = [at for at in free if usual.may_be_value(names[at])]
     numbers = [at for at in free if at not in profile.text]
-    words = [at for at in free if at in profile.feedback]
+    words = [at for at in free if at in profile.feedback or usual.names_an_opinion(names[at])]
+    words = [at for at in words if at in profile.categories and at not in numbers]
     if is_small and not numbers:
         words = [at for at in free if at in profile.categories]
     if words:

@@ -29,9 +29,9 @@ def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
             limits.check_limit(f"The unpacked size of {source}", size, limits.UNPACKED_SIZE)
             if "\0" in text:
                 _refuse_binary(text[:4096].encode(), source)
-                near = text[max(0, text.index("\0") - 20) :][:30]
+                around = text[max(0, text.index("\0") - 20) :][:30]
                 raise InputError(
-                    f"{source} has a NUL character, near {near!r}. Remove it, unless the file is "
+                    f"{source} has a NUL character, near {around!r}. Remove it, unless the file is "
                     f"not {stream.encoding} text. {remedy}"
                 )
             yield text if text.endswith("\n") else text + "\n"

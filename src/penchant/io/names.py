@@ -40,7 +40,10 @@ _WEAK = "value overall grade vote thumb thumbs liked"
 _NOT_VALUES = (
     r"(^| )(id|key|code|no|nr|number|sku|zip|postcode|index|idx|uuid)$|price|\bcost|revenue"
 )
-_NOT_VALUES += r"|\b(tax|subtotal|discount|shipping)\b"
+_NOT_VALUES += r"|\b(tax|total|subtotal|amount|spend|discount|shipping)\b"
+_RECORDS = r"(order|invoice|transaction|basket|receipt|event|review|line)( ?(id|no|nr|number))?"
+_COUNTED = r"\b(counts?|cnt|qty|quantity|units|plays?|clicks?|views?|purchases?|purchased|seconds"
+_COUNTED += r"|secs|minutes|hours)\b"
 _DATES = r"(^| )(date|datetime|timestamp|ts|dt|weekday|day|week|month|quarter|year|hour|at)$|^date "
 _OTHER_DATES = r"birth|\bdob\b|release|publi|sign ?up|regist|join|launch|expir|since"
 _LABELS = "index row rowid key no nr code label subject patient case"
@@ -66,7 +69,7 @@ _PREFERENCE: list[tuple[Role, str]] = [
     ("item", _spellings(_THINGS, "id", "no", "nr", "number", "key", "code")),
     ("item", _spellings("item", "no", "nr", "number", "key", "code", "uuid")),
     ("item", "isbn asin sku stockcode const tconst lineitemsku variantsku productsku itemsku"),
-    ("item", "variantid imdbid upc ean gtin barcode"),
+    ("item", "variantid parentasin imdbid upc ean gtin barcode"),
     ("item", _THINGS),
     ("title", "title titel titre " + _spellings(f"item {_THINGS}", "title", "name")),
     ("title", "lineitemname"),
@@ -84,7 +87,10 @@ _PREFERENCE: list[tuple[Role, str]] = [
     ("time", "when day updatedat reviewtime watcheddate dateadded created"),
     ("order", _ORDERS),
     ("year", "year releaseyear yearpublished yearofpublication jahr"),
-    ("other", "id index row rowid url uri letterboxduri comment comments review genre genres tags"),
+    (
+        "other",
+        "id index row rowid url uri letterboxduri comment comments review genre genres tag tags",
+    ),
     ("other", "age price zip category source country city currency gender device"),
 ]
 _KNOWN = {
@@ -144,7 +150,24 @@ def may_be_time(name: str) -> bool:
 def may_be_value(name: str) -> bool:
     """False for a name like an id's, a price's, a date's or a title's."""
     is_id = re.search(_NOT_VALUES, _words(name)) or re.fullmatch(r"\w{3,}(?<!pa|al|av|br)id", name)
-    return not (is_id or names_a_date(name) or role_of(name))
+    return not (is_id or names_a_record(name) or names_a_date(name) or role_of(name))
+
+
+def names_a_record(name: str) -> bool:
+    """Whether a name, such as "order_id", labels a row or a group of rows, and so never an item."""
+    return bool(re.fullmatch(_RECORDS, _words(name)))
+
+
+def names_a_count(name: str) -> bool:
+    """Whether a value of this name, such as "plays" or "n_purchases", is a count."""
+    if role_of(name) is None:
+        return bool(re.search(_COUNTED, _words(name)))
+    return role_of(name) in ("count", "weight")
+
+
+def names_an_opinion(name: str) -> bool:
+    """Whether a column of this name, such as "liked_it", may tell likes from dislikes."""
+    return bool(re.search(r"like[ds]?\b|\b(thumbs?|vote|sentiment|opinion)\b", _words(name)))
 
 
 def is_index(name: str) -> bool:

@@ -80,7 +80,8 @@ def _why_counts(values: Floats, low: float, high: float, named_rating: bool) -> 
         first = counts[: max(2, np.count_nonzero(counts[:4] >= 5))]
         if np.all(np.diff(first) < 0) and ones > 1.3 * counts[1] and ones >= 4 * counts[-1]:
             return "since they are whole numbers that thin out from 1"
-    if counts[inliers].sum() > 2 * inliers.sum():  # a 999 must not make a long tail of stars
+    is_scale = counts[inliers].sum() > 2 * inliers.sum()
+    if is_scale or (named_rating and levels[inliers][-1] <= 10):  # stars, whatever a 999 suggests
         levels, counts = levels[inliers], counts[inliers]
     zeros = counts[0] if low == 0 else 0
     if zeros == counts.sum():

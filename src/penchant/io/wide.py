@@ -143,11 +143,12 @@ def _has_long_names(names: list[str]) -> bool:
 
 
 def _is_id(table: Table, column: int) -> bool:
-    """Whether a column's name says that it labels the rows, even if it holds numbers."""
+    """Whether a column's name says that it describes the rows, even if it holds numbers."""
     name = table.names[column]
     if not table.header or table.pivoted:
         return False
-    return names_an_id(name, strictly=column > 0) or is_index(name)
+    describes_row = simplified(name) in ("user", "customer", "age", "zip") or names_totals(name)
+    return describes_row or names_an_id(name, strictly=column > 0) or is_index(name)
 
 
 def _is_item(table: Table, rows: pl.DataFrame, column: int, numbers: Numbers) -> bool:
@@ -185,7 +186,8 @@ def _same_scale(values: Doubles) -> bool:
     peaks = np.fmax.reduce(np.abs(values), axis=0)
     peaks = peaks[peaks > 0]
     return len(peaks) < 2 or bool(
-        peaks[:2].max() <= 2 * np.median(peaks[1:]) and peaks[0] >= np.median(peaks) / 3
+        peaks[:2].max() <= 2 * np.quantile(peaks[1:], 0.5, method="lower")
+        and peaks[0] >= np.median(peaks) / 3
     )
 
 
