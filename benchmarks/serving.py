@@ -98,7 +98,7 @@ def shared_memory(path: Path, users: int = 1_500_000, items: int = 300_000) -> R
     with serving(path, 4) as (server, url):
         with httpx.Client(base_url=url, headers={"Connection": "close"}, trust_env=False) as client:
             for user, item in zip(*(ids[:: users // 10].tolist() for ids in events), strict=True):
-                queries = f"recommend?user={user}", f"explain?user={user}&item={item}"
+                queries = f"recommend?user={user}&diversity=0.3", f"explain?user={user}&item={item}"
                 for query in *queries, f"similar?user={user}", f"similar?item={item}":
                     client.get(query, timeout=60).raise_for_status()
         size, used = path.stat().st_size / 1e9, memory(server.pid) / 1e9

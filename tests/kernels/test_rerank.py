@@ -29,7 +29,8 @@ def test_lists_are_those_of_plain_greedy_selection(penalty, limit):
     scores = rng.normal(size=pool.shape).astype(np.float32)
     lists = np.full((8, 10), -1, np.int32), np.zeros((8, 10), np.float32)
     floors = np.full(8, -np.inf, np.float32)
-    assert not extend_lists(lists, (pool.copy(), scores), floors, caps, align(vectors), penalty)
+    rows = align(vectors), np.arange(60, dtype=np.int32)
+    assert not extend_lists(lists, (pool.copy(), scores), floors, caps, rows, penalty)
     for row, found in enumerate(lists[0]):
         expected = reference(pool[row], scores[row], member, limits, vectors, penalty, 10)
         assert found.tolist() == expected

@@ -45,6 +45,12 @@ def test_a_large_model_finds_the_same_neighbours_with_no_index(default_model, mo
     np.testing.assert_allclose([it.score for it in found], [it[1] for it in expected], atol=1e-5)
 
 
+def test_a_large_model_gives_the_same_diverse_lists(default_model, monkeypatch):
+    expected = default_model.recommend_all(diversity=0.6)
+    monkeypatch.setattr(similarity, "_INDEXED_BYTES", 0)
+    assert copy.copy(default_model).recommend_all(diversity=0.6).equals(expected)
+
+
 def test_a_user_by_an_item_is_the_list_score(train, solver):
     model = penchant.fit(train, solver or penchant.ALS(rank=5))
     users, items = (model.embeddings(side, use="recommend") for side in ("users", "items"))

@@ -33,18 +33,19 @@ def extend_lists(
     candidates: tuple[Indices, Floats],
     floors: Floats,
     caps: Caps,
-    vectors: Floats,
+    vectors: tuple[Floats, Indices],
     penalty: float,
 ) -> int:
     """Fill the lists' free places, marked -1, and count the lists that their floor stopped.
 
     A candidate that is taken, or can no longer be, becomes -1. One that scores below its row's
-    floor must wait, as better items may lie outside the candidates. `vectors` are aligned units.
+    floor must wait, as better items may lie outside the candidates. `vectors` are aligned units,
+    and the row among them of each item.
     """
     width = candidates[0].shape[1]
     order = np.negative(candidates[1]).argsort(1, "stable")
     scratch = np.zeros(len(caps.limits), "i"), np.empty(width, "i"), np.empty(width, "f")
-    return _extend(*lists, *candidates, order, floors, *caps, vectors, penalty, *scratch)
+    return _extend(*lists, *candidates, order, floors, *caps, *vectors, penalty, *scratch)
 
 
 def appended(
@@ -101,6 +102,7 @@ def _extend(
     groups: Indices,
     limits: Indices,
     vectors: Floats,
+    vector_rows: Indices,
     penalty: float,
     used: Indices,
     compared: Indices,
@@ -127,8 +129,8 @@ def _extend(
                     while penalty > 0 and compared[at] < size:
                         if best >= 0 and score - penalty * closest[at] <= best_value:
                             break
-                        other = items[row, compared[at]]
-                        cosine = dot(vectors, item, vectors, other, vectors.shape[1])
+                        own, other = vector_rows[item], vector_rows[items[row, compared[at]]]
+                        cosine = dot(vectors, own, vectors, other, vectors.shape[1])
                         closest[at] = max(closest[at], cosine)
                         compared[at] += 1
                     if best < 0 or score - penalty * closest[at] > best_value:

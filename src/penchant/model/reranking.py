@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, Indices, Mask
+from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, aligned
 from penchant.kernels.rerank import Caps, extend_lists
 from penchant.model.lists import Batch, Lists, Repeats
+from penchant.model.similarity import Similarity
 from penchant.model.state import ModelState
 from penchant.scorers.base import Queries
 
 _POOL = 4  # candidates for each place: more would allow more variety, and take longer
 _POOL_ENTRIES = 1 << 22
+_NO_VECTORS = aligned(0, 1), np.zeros(0, np.int32)
 
 
 class Reranking(NamedTuple):
@@ -25,7 +27,7 @@ class Reranking(NamedTuple):
     """Ascending."""
     boosts: Doubles
     caps: Caps
-    vectors: Floats
+    similarity: Similarity
     penalty: float
     """The log-odds that a copy of a listed item loses."""
     units: tuple[float, float]
@@ -76,7 +78,7 @@ class RerankedLists(Lists):
             pool[1][:, width:] += unit * filtered.log_boosts
         shape, penalty = (len(floors), n), unit * rules.penalty
         lists = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
-        if extend_lists(lists, pool, floors, rules.caps, rules.vectors, penalty):
+        if self._extend(lists, pool, floors, penalty):
             for row in np.flatnonzero((lists[0][:, -1] < 0) & (floors > -np.inf)).tolist():
                 one = queries._replace(rows=queries.rows[row : row + 1])
                 self._finish(
@@ -94,15 +96,18 @@ class RerankedLists(Lists):
         penalty: float,
     ) -> None:
         """Fill one list whose candidates ran out, from the items that its caps have room for."""
-        caps, vectors = self.rules.caps, self.rules.vectors
         while True:
             chosen = listed[0][listed[0] >= 0]
-            spent = excluded | caps.blocked(chosen)
+            spent = excluded | self.rules.caps.blocked(chosen)
             spent[chosen] = spent[pool[0][pool[0] >= 0]] = True
             items, scores = self._top(query, _POOL * listed[0].size, spent, repeats)
             pool = np.hstack([pool[0], items]), np.hstack([pool[1], scores])
-            if not extend_lists(listed, pool, scores[:, -1].copy(), caps, vectors, penalty):
+            if not self._extend(listed, pool, scores[:, -1].copy(), penalty):
                 return
+
+    def _extend(self, lists: Batch, pool: Batch, floors: Floats, penalty: float) -> int:
+        vectors = self.rules.similarity.directions(lists[0], pool[0]) if penalty else _NO_VECTORS
+        return extend_lists(lists, pool, floors, self.rules.caps, vectors, penalty)
 
 
 def _row(batch: Batch, row: int) -> Batch:

@@ -12,7 +12,7 @@ import numpy as np
 from penchant import limits
 from penchant.data.features import FeatureTable
 from penchant.errors import SettingError
-from penchant.kernels.arrays import Floats, Mask, aligned
+from penchant.kernels.arrays import Floats, Mask
 from penchant.limits import real, whole
 from penchant.model.conditions import Conditions, caps_of, conditions_of, matching
 from penchant.model.lists import Lists
@@ -29,7 +29,6 @@ _CACHED_RULES = 64
 _COPY_PENALTY = 4.0  # the log-odds that a copy of a listed item loses, at a diversity of 0.5
 _RANK_EXPONENT = 0.6  # the odds of a hit fall about as this power of the place in a list
 _SAMPLE_USERS, _SAMPLE_LENGTH = 200, 100
-_NO_VECTORS = aligned(0, 1)
 
 
 class Rules:
@@ -91,7 +90,7 @@ class Rules:
             boosted,
             odds[items >= 0][firsts],
             self._caps(caps),
-            self._similarity.directions if share else _NO_VECTORS,
+            self._similarity,
             _COPY_PENALTY * share / (1 - share),
             self._units,
         )

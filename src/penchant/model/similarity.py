@@ -66,10 +66,23 @@ class Similarity:
         ]
         return np.concatenate(parts, axis=1)
 
+    def directions(self, *wanted: Indices) -> tuple[Floats, Indices]:
+        """Aligned vectors of length 1, and which of them belongs to each of the wanted rows."""
+        if not self._is_large:
+            return self._all_directions
+        rows = np.unique(np.concatenate(wanted, axis=None))
+        rows = rows[rows >= 0]
+        places = np.empty(len(self._state.counts[self._side]), np.int32)
+        places[rows] = np.arange(len(rows))
+        return self._units(rows), places
+
     @cached_property
-    def directions(self) -> Floats:
-        """Aligned vectors of length 1."""
-        vectors = align(self.vectors(least=_LEAST_RELIABILITY))
+    def _all_directions(self) -> tuple[Floats, Indices]:
+        vectors = self._units(slice(None))
+        return vectors, np.arange(len(vectors), dtype=np.int32)
+
+    def _units(self, rows: slice | Indices) -> Floats:
+        vectors = align(self.vectors(rows, _LEAST_RELIABILITY))
         vectors /= _lengths(vectors)[:, None]
         return vectors
 
@@ -89,7 +102,7 @@ class Similarity:
         else:
             index, itself = self._index, (np.array([0, 1]), np.array([row], np.int32))
             bits = index.padding if excluded is None else index.excluding(excluded)
-            found, scores = index.best(self.directions[row : row + 1], *itself, bits, n)
+            found, scores = index.best(self._all_directions[0][row : row + 1], *itself, bits, n)
         return found[scores > 0], scores[scores > 0]
 
     def _scan(self, row: int, n: int, excluded: Mask | None) -> tuple[Indices, Floats]:
