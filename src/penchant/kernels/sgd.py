@@ -4,6 +4,8 @@ Ratings are bucketed into a grid: stripes of users by bands of items. A thread t
 whose user rows then stay in its cache, and crosses the bands in order, entering each once the
 stripe before has left it. No two threads ever hold the same row, and each row meets its ratings in
 the same order as on one thread.
+
+Within a block, each item's ratings form quads, and the up to three left over are singles.
 """
 
 import threading
@@ -14,24 +16,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from penchant.kernels import threads
-from penchant.kernels.arrays import LINE, Doubles, Floats, Indices, Offsets
+from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.atomics import acquire, release
-from penchant.kernels.compiler import inline, kernel
-from penchant.kernels.rowwise import Lines, dot, fetch, lines_of, width_of
-from penchant.kernels.simd import at_least, load, prefetch, store
+from penchant.kernels.compiler import kernel
+from penchant.kernels.rowwise import Lines, fetch, lines_of, width_of
+from penchant.kernels.sgd_steps import QUAD, Rates, quad_products, update_quad, update_single
+from penchant.kernels.simd import prefetch, total, zeros
 from penchant.kernels.sparse import CSR
 
-# A step waits about 50 cycles for the last step on the same user, so a block takes this many
-# users in turn and the processor overlaps them.
-_INTERLEAVED = 8
 # Rows are fetched this many floats ahead, within these numbers of ratings: far enough for those
 # from memory or another core, and near enough for the first-level cache to hold them.
 _AHEAD, _NEAREST, _FURTHEST = 3072, 16, 48
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _LONGEST_STEP = 0.2  # caps rate * weight, so that a heavy rating cannot overshoot
-_UNROLLED = (16, 32, 64, 128)
+_UNROLLED = (16, 32, 64)
 # Long stripes reuse each cached item row more often; short ones balance the threads better.
 _STRIPE, _STRIPES = 100_000, (16, 100)
+_STRIPE_BYTES = 320 << 10  # of its users' rows, which should fit in a second-level cache
 _BLOCK, _BANDS = 4000, (16, 128)  # there can be a thread for every two bands
 
 
@@ -52,6 +53,12 @@ class Step(NamedTuple):
     bias_rate: float
     bias_penalty: float
 
+    def rates(self) -> Rates:
+        """The same sizes as the kernel takes them."""
+        heaviest = max(1.0, _LONGEST_STEP / max(self.rate, 1e-30))
+        sizes = self.rate, self.rate * self.penalty, self.bias_rate
+        return Rates(*np.array([*sizes, self.bias_rate * self.bias_penalty, heaviest], np.float32))
+
 
 @dataclass(frozen=True)
 class BlockedRatings:
@@ -62,39 +69,33 @@ class BlockedRatings:
     values: Floats
     weights: Floats | None
     blocks: Offsets
-    """Band `b` of stripe `s` is the cells from `blocks[s, b]` up to `blocks[s, b + 1]`."""
+    """In stripe `s`, band `b` has quads from `blocks[s, 2 * b]`, and then singles from
+    `blocks[s, 2 * b + 1]` up to `blocks[s, 2 * b + 2]`."""
 
     @classmethod
-    def bucket(cls, by_user: CSR, item_counts: Offsets, offset: float, scale: float) -> Self:
-        """Lay out `(value - offset) / scale` in blocks of about equal size."""
-        size = len(by_user.data)
-        stripe_count = int(np.clip(size // _STRIPE, *_STRIPES))
+    def bucket(
+        cls, by_user: CSR, item_counts: Offsets, offset: float, scale: float, width: int
+    ) -> Self:
+        """Lay out `(value - offset) / scale` in blocks of about equal size, for rows this wide."""
+        size, items = len(by_user.data), len(item_counts)
+        cached = min(4 * width * len(by_user) // _STRIPE_BYTES, size // (QUAD * max(items, 2000)))
+        stripe_count = max(cached, int(np.clip(size // _STRIPE, *_STRIPES)))
         band_count = int(np.clip(size // stripe_count // _BLOCK, *_BANDS))
         stripes = np.searchsorted(by_user.indptr, np.linspace(0, size, stripe_count + 1))
-        bands = ((np.cumsum(item_counts) - item_counts) * band_count // (size + 1)).astype(np.uint8)
+        bands = np.searchsorted(np.cumsum(item_counts), np.linspace(0, size, band_count + 1))
+        bands[-1] = items
         blocked = cls(
             np.empty((size, 2), np.int32),
             np.empty(size, np.float32),
             None if by_user.weights is None else np.empty(size, np.float32),
-            np.zeros((stripe_count, band_count + 1), np.int64),
+            np.zeros((stripe_count, 2 * band_count + 1), np.int64),
         )
 
         def fill(stripe: int) -> None:
-            users = stripes[stripe], stripes[stripe + 1]
-            columns = (
-                (by_user.data, blocked.values, offset, 1 / scale),
-                (by_user.weights, blocked.weights, 0.0, 1.0),
-            )
-            for given, out, shift, gain in columns:
-                if given is not None:
-                    source = by_user.indptr, by_user.indices, given, *users, bands, shift, gain
-                    _bucket(
-                        *source,
-                        blocked.cells,
-                        out,
-                        blocked.blocks[stripe],
-                        np.zeros((256, 2), np.int64),
-                    )
+            source = by_user.indptr, by_user.indices, by_user.data, by_user.weights
+            target = blocked.cells, blocked.values, blocked.weights, blocked.blocks[stripe]
+            users, cursors = stripes[stripe : stripe + 2], np.zeros((items, 4), np.uint32)
+            _bucket(*source, *users, bands, offset, 1 / scale, *target, cursors)
 
         threads.each(fill, range(stripe_count))
         return blocked
@@ -104,27 +105,18 @@ class BlockedRatings:
     ) -> float:
         """Run one epoch. Gives the sum of the squared errors that it met."""
         stripes = rng.permutation(len(self.blocks))
-        bands = rng.permutation(self.blocks.shape[1] - 1)
+        bands = rng.permutation(self.blocks.shape[1] // 2)
         crossed = np.zeros(8 * len(bands), np.int64)  # one cache line a band
-        errors = np.zeros(len(stripes))
-        variant = lines_of(parameters.user_factors, _UNROLLED), 0.0 if nonnegative else None
+        errors, ratings = np.zeros(len(stripes)), (self.cells, self.values, self.weights)
+        lines, floor = lines_of(parameters.user_factors, _UNROLLED), 0.0 if nonnegative else None
+        rest = *parameters, *step.rates(), lines, floor
         queue, abandoned = iter(range(len(stripes))), threading.Event()
 
         def work(_: int) -> None:
             try:
                 for turn in queue:
-                    blocks, done = self.blocks[stripes[turn]], 0
-                    place = (
-                        self.cells,
-                        self.values,
-                        self.weights,
-                        blocks,
-                        bands,
-                        crossed,
-                        turn,
-                        errors,
-                    )
-                    while (done := _sweep(*place, done, *parameters, *step, *variant)) < len(bands):
+                    place, done = (self.blocks[stripes[turn]], bands, crossed, turn, errors), 0
+                    while (done := _sweep(*ratings, *place, done, *rest)) < len(bands):
                         if abandoned.is_set():
                             return
                         time.sleep(0)
@@ -138,9 +130,9 @@ class BlockedRatings:
 
 def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, step: Step) -> None:
     """Run one epoch over the cells as they are given, on one thread."""
-    blocks, first = np.array([0, len(values)]), np.zeros(1, np.int64)
-    place = cells, values, None, blocks, first, first.copy(), 0, np.zeros(1)
-    _sweep(*place, 0, *parameters, *step, lines_of(parameters.user_factors, _UNROLLED), None)
+    blocks, first = np.array([0, 0, len(values)]), np.zeros(1, np.int64)
+    place = cells, values, None, blocks, first, first.copy(), 0, np.zeros(1), 0
+    _sweep(*place, *parameters, *step.rates(), lines_of(parameters[0], _UNROLLED), None)
 
 
 @kernel
@@ -148,33 +140,46 @@ def _bucket(
     indptr: Offsets,
     items: Indices,
     ratings: Floats,
+    given_weights: Floats | None,
     first: int,
     stop: int,
-    bands: np.ndarray,
+    bands: Offsets,
     offset: float,
     gain: float,
     cells: Indices,
     values: Floats,
+    weights: Floats | None,
     blocks: Offsets,
-    cursors: Offsets,
+    cursors: np.ndarray,
 ) -> None:
-    for cell in range(indptr[first], indptr[stop]):
-        cursors[bands[items[cell]], cell & 1] += 1
-    blocks[0] = indptr[first]
-    for band in range(len(blocks) - 1):
-        blocks[band + 1] = blocks[band] + cursors[band, 0] + cursors[band, 1]
-        cursors[band, 0] = cursors[band, 1] = blocks[band]
+    """A counting sort of one stripe by item.
+
+    An item's `cursors` are its next place, the end of its quads, and the start of its singles.
+    """
+    for cell in range(np.uint64(indptr[first]), np.uint64(indptr[stop])):
+        cursors[np.uint32(items[cell]), 3] += 1
+    end = blocks[0] = indptr[first]
+    for band in range(len(bands) - 1):
+        for item in range(bands[band], bands[band + 1]):
+            cursors[item, 0] = end
+            end += cursors[item, 3] & -QUAD
+            cursors[item, 1] = end
+        blocks[2 * band + 1] = end
+        for item in range(bands[band], bands[band + 1]):
+            cursors[item, 2] = end
+            end += cursors[item, 3] % QUAD
+        blocks[2 * band + 2] = end
     for user in range(first, stop):
         for cell in range(np.uint64(indptr[user]), np.uint64(indptr[user + 1])):
-            item = items[cell]
-            band = bands[np.uint32(item)]
-            place = np.uint64(cursors[band, 0])
-            cells[place, 0], cells[place, 1] = user, item
+            own = np.uint32(items[cell])
+            place, limit, singles = cursors[own, 0], cursors[own, 1], cursors[own, 2]
+            is_single = place == limit
+            cursors[own, 0], cursors[own, 2] = place + (not is_single), singles + is_single
+            place = singles if is_single else place
+            cells[place, 0], cells[place, 1] = user, own
             values[place] = (ratings[cell] - offset) * gain
-            cursors[band, 0] += _INTERLEAVED
-            if cursors[band, 0] >= blocks[band + 1]:  # go round again, one place later
-                cursors[band, 1] += 1
-                cursors[band, 0] = cursors[band, 1]
+            if weights is not None and given_weights is not None:
+                weights[place] = given_weights[cell]
 
 
 @kernel
@@ -192,10 +197,11 @@ def _sweep(
     q: Floats,
     user_bias: Floats,
     item_bias: Floats,
-    rate: float,
-    penalty: float,
-    bias_rate: float,
-    bias_penalty: float,
+    step: np.float32,
+    shrink: np.float32,
+    bias_step: np.float32,
+    bias_shrink: np.float32,
+    heaviest: np.float32,
     lines: Lines,
     floor: float | None,
 ) -> int:
@@ -203,49 +209,36 @@ def _sweep(
 
     `p` is (users, width) and `q` is (items, width).
     """
-    width = width_of(p, lines)
+    width, quad, last = width_of(p, lines), np.uint64(QUAD), np.uint64(len(values) - 1)
     ahead = np.uint64(min(max(_AHEAD // width, _NEAREST), _FURTHEST))
-    step, decay = np.float32(rate), np.float32(1 - rate * penalty)
-    bias_step, bias_decay = np.float32(bias_rate), np.float32(1 - bias_rate * bias_penalty)
-    heaviest = np.float32(max(1.0, _LONGEST_STEP / rate))
+    parameters = p, q, user_bias, item_bias
+    rates = Rates(step, shrink, bias_step, bias_shrink, heaviest)
     for position in range(done, len(bands)):
         band, spins = bands[position], 0
         while acquire(crossed, 8 * band) != turn:
             spins += 1
             if spins > _SPINS:
                 return position
-        squares, last = np.float32(0), np.uint64(len(values) - 1)
-        for cell in range(np.uint64(blocks[band]), np.uint64(blocks[band + 1])):
-            soon = min(cell + ahead, last)
-            fetch(q, cells[soon, 1], width)
-            prefetch(item_bias, (cells[soon, 1],))
-            fetch(p, cells[soon, 0], width)
-            u, i = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
-            error = values[cell] - user_bias[u] - item_bias[i] - dot(p, u, q, i, width)
-            if weights is None:
-                squares += error * error
-            else:
-                count = min(weights[cell], np.float32(1))
-                squares += count * error * error
-                error *= min(weights[cell], heaviest)
-                decay = np.float32(1) - count * np.float32(rate * penalty)
-                bias_decay = np.float32(1) - count * np.float32(bias_rate * bias_penalty)
-            user_bias[u] = bias_decay * user_bias[u] + bias_step * error
-            item_bias[i] = bias_decay * item_bias[i] + bias_step * error
-            _update(p, u, q, i, width, step * error, decay, floor)
-        errors[turn] += squares
+        start, middle = np.uint64(blocks[2 * band]), np.uint64(blocks[2 * band + 1])
+        # A quad's products are found before the quad ahead of it is written, to hide their delay.
+        squares = zeros(QUAD)
+        products = quad_products(cells, start, p, q, width) if start < middle else squares
+        for at in range(start, middle, quad):
+            fetch(q, cells[min(at + ahead, last), 1], width)
+            for soon in range(3 * QUAD, 4 * QUAD):  # the processor fetches the rest of each row
+                prefetch(p, (cells[min(at + np.uint64(soon), last), 0], 0))
+            following = quad_products(cells, min(at + quad, middle - quad), p, q, width)
+            squares = squares + update_quad(
+                cells, values, weights, at, products, parameters, rates, width, floor
+            )
+            products = following
+        error = total(squares)
+        for at in range(middle, np.uint64(blocks[2 * band + 2])):
+            user, item = cells[min(at + ahead, last), 0], cells[min(at + ahead, last), 1]
+            fetch(q, item, width)
+            prefetch(user_bias, (user,))
+            fetch(p, user, width)
+            error += update_single(cells, values, weights, at, parameters, rates, width, floor)
+        errors[turn] += error
         release(crossed, 8 * band, turn + 1)
     return len(bands)
-
-
-@inline
-def _update(
-    p: Floats, u: int, q: Floats, i: int, width: int, gain: float, decay: float, floor: float | None
-) -> None:
-    for k in range(0, width, LINE):
-        user, item = load(p, (u, k), LINE), load(q, (i, k), LINE)
-        user, item = decay * user + gain * item, decay * item + gain * user
-        if floor is not None:
-            user, item = at_least(user, floor), at_least(item, floor)
-        store(p, (u, k), user)
-        store(q, (i, k), item)

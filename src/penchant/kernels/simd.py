@@ -158,6 +158,19 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @primitive
+def vector_of(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """A vector of four floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = signature.return_type.llvm(None)
+        for at, value in enumerate(values):
+            vector = builder.insert_element(vector, value, _INT(at))
+        return vector
+
+    return _VectorType(4)(*[types.float32] * 4), generate
+
+
+@primitive
 def lane(typing: Any, vector: Any, index: Any) -> Any:
     """One float of a vector."""
     return types.float32(vector, index), lambda _, builder, __, values: builder.extract_element(

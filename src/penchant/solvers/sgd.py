@@ -8,7 +8,7 @@ from penchant.kernels.sgd import BlockedRatings, Parameters, Step
 from penchant.kernels.weights import relative_weights
 from penchant.solvers.factors import Start
 from penchant.solvers.penalized import PenalizedTrainer
-from penchant.solvers.problem import ITEMS, LocalProblem
+from penchant.solvers.problem import ITEMS, USERS, LocalProblem
 from penchant.solvers.settings import Settings
 
 # Sparse data needs longer steps to learn anything in its few visits to each row.
@@ -30,7 +30,7 @@ class SGD(Settings):
         p += rate * (e * q - regularization * p)
         q += rate * (e * p - regularization * q)
 
-    and both biases likewise, at a quarter of the rate.
+    and both biases likewise, at a quarter of the rate. An item takes four ratings at a time.
     """
 
     rank: int | None = None
@@ -61,11 +61,12 @@ class SGDTrainer(PenalizedTrainer):
         self.restarts = _RESTARTS if settings.learning_rate is None else 0
         usual = _RATE_FOR_SPARSITY * min(problem.sparsity, 1) ** 0.5
         self._set_rate(settings.learning_rate or min(usual, 0.5 / (self.regularization + 1e-9)))
-        weights = relative_weights(problem.by_user.weights, problem.moments.unit_weight)
-        by_user = replace(problem.by_user, weights=weights)
-        self.blocked = BlockedRatings.bucket(
-            by_user, problem.counts[ITEMS], self.offset, self.scale
-        )
+        # The side with far fewer rows has the longer runs of ratings, from which quads are made.
+        self.side = ITEMS if problem.shape[ITEMS] > 2 * problem.shape[USERS] else USERS
+        rows, width = problem.rows(self.side), self.factors[USERS].shape[1]
+        rows = replace(rows, weights=relative_weights(rows.weights, problem.moments.unit_weight))
+        counts = problem.counts[1 - self.side]
+        self.blocked = BlockedRatings.bucket(rows, counts, self.offset, self.scale, width)
 
     def _set_rate(self, rate: float) -> None:
         self.rate = float(f"{rate:.2g}") if self.restarts else rate
@@ -87,7 +88,8 @@ class SGDTrainer(PenalizedTrainer):
         rate = self.rate * (1 - epoch / self.epochs) / (1 + epoch / _SLOWING_EPOCHS)
         bias_rate = _BIAS_RATE_SHARE * rate if self.biases else 0.0
         step = Step(rate, self.regularization, bias_rate, _BIAS_PENALTY_SHARE * self.regularization)
-        parameters = Parameters(*self.factors, *self.bias)
+        order = -1 if self.side == ITEMS else 1
+        parameters = Parameters(*self.factors[::order], *self.bias[::order])
         error = self.rmse(self.blocked.descend(parameters, step, self.nonnegative, self.rng))
         far_start = self.start is not None and epoch < self.epochs - 1
         return error if far_start or error < _DIVERGED * self.scale else np.inf
