@@ -46,12 +46,14 @@ def test_a_file_from_pandas_reads_as_the_frame(frame, write, tmp_path):
     assert rows(tmp_path / "saved") == rows(frame)
 
 
-def test_partition_keys_are_text_from_below_the_folder_and_never_the_value(tmp_path):
+def test_partition_keys_are_text_from_below_the_folder_and_never_the_value(tmp_path, monkeypatch):
     top = tmp_path / "rating=5"
     put(top / "month=3/day=9/user=007/0.parquet", item=[1])
     put(top / "month=4/day=1/user=7/0.parquet", item=[1, 2])
     expected = [("007", 1, 1), ("7", 1, 1), ("7", 2, 1)]
     assert rows(top) == rows(top / "**" / "*.parquet") == expected
+    monkeypatch.chdir(top)
+    assert rows(".") == rows("month=*") == rows("../rating=5/**") == expected
     assert rows(top / "month=3", user="user") == [("007", 1, 1)]
 
 

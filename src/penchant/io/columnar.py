@@ -73,7 +73,7 @@ def _scan(parts: Sequence[Part], verbatim: bool) -> pl.LazyFrame:
     """The rows of Parquet files whose columns may differ. Partition keys are text."""
     scans = []
     for schema, group in groupby(parts, lambda part: _schema(part.path, str(part.path))):
-        keys = {str(part.path.absolute()): part.keys for part in group}
+        keys = {str(part.path): part.keys for part in group}
         names = dict.fromkeys(name for own in keys.values() for name in own if name not in schema)
         paths = _PATH if names else None
         scan = pl.scan_parquet(

@@ -19,6 +19,8 @@ from penchant.permissions import PUBLIC, Access
 PARQUET_MAGIC = b"PAR1\x15", b"PAR1\x19"
 
 _TABLE_NAME = re.compile(r".*\.(csv|tsv|jsonl|ndjson|feather|arrow)(\.(gz|bz2|xz|zst))?", re.I)
+# Hadoop's rule. Spark leaves markers, checksums and unfinished parts under such names.
+_HIDDEN = re.compile(r"(^|/)(\.(?!\./)|_[^/=]*(/|$))")
 # Table formats that keep deleted rows in their Parquet files: the mark of each, and its reader.
 _VERSIONED = {
     "_delta_log": ("a Delta Lake", "polars.read_delta"),
@@ -68,19 +70,20 @@ def find_parts(path: Path, source: str) -> list[Part]:
     """The file at a path, or the tables in a folder or glob, sorted by name."""
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (which takes any name)
         return [Part(path, {})]
-    top, files = _expand(path)
-    if not files:
+    top, names = _expand(path)
+    if not names:
         raise InputError(f"There is no file {'in ' * _is_dir(path)}{source}.")
-    parquet = [file for file in files if file.suffix == ".parquet" or is_parquet(file)]
-    others = [file for file in files if _TABLE_NAME.fullmatch(file.name)]
+    parquet = [name for name in names if name.endswith(".parquet") or is_parquet(top / name)]
+    others = [name for name in names if _TABLE_NAME.fullmatch(name)]
     if parquet and (mixed := sorted(set(others) - set(parquet))):
         raise InputError(
-            f"{source} holds both Parquet files and others, such as {mixed[0].name}. Say which to "
+            f"{source} holds both Parquet files and others, such as {mixed[0]}. Say which to "
             f"read with a glob, such as {top / '**' / '*.parquet'}."
         )
-    _check_unversioned(parquet, source)
-    chosen = parquet or (others if top == path and others else files)
-    return [Part(file, _partition_keys(file.parent.relative_to(top))) for file in chosen]
+    if parquet:
+        _check_unversioned(top, parquet, source)
+    chosen = parquet or (others if top == path and others else names)
+    return [Part(top / name, _partition_keys(name)) for name in chosen]
 
 
 def files_of(data: Any) -> list[Path]:
@@ -116,37 +119,37 @@ def _is_dir(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 (which takes any name)
 
 
-def _expand(path: Path) -> tuple[Path, list[Path]]:
-    """The folder that was given, or the one in which a glob starts, and the files below it."""
-    if _is_dir(path):
-        top, matches = path, [path]
-    else:
+def _expand(path: Path) -> tuple[Path, list[str]]:
+    """The folder that was given, or in which a glob starts, and the files' names below it."""
+    top, pattern = path, "*"
+    if not _is_dir(path):
         top = Path(*takewhile(lambda name: not re.search(r"[*?[]", name), path.parent.parts))
-        matches = list(map(Path, glob(str(path), recursive=True)))  # noqa: PTH207
-    found = {file for match in matches for file in (match, *match.rglob("*")) if file.is_file()}
-    return top, sorted(
-        file for file in found if not any(map(_is_hidden, file.relative_to(top).parts))
-    )
+        pattern = str(path.relative_to(top))
+    files: set[str] = set()
+    for match in glob(pattern, root_dir=top, recursive=True):  # noqa: PTH207
+        place = os.path.join(top, match)  # noqa: PTH118 (pathlib is slow for thousands of files)
+        if os.path.isfile(place):  # noqa: PTH113
+            files.add(match)
+        for folder, _, names in os.walk(place):
+            files.update(f"{match}{folder[len(place) :]}/{name}" for name in names)
+    files = {os.path.normpath(name).replace(os.sep, "/") for name in files}
+    files = {name for name in files if not _HIDDEN.search(name)}
+    return top, sorted(files, key=lambda name: name.split("/"))
 
 
-def _is_hidden(name: str) -> bool:
-    """Hadoop's rule. Spark leaves markers, checksums and unfinished parts under such names."""
-    return name != ".." and name[0] in "._" and (name[0] == "." or "=" not in name)
-
-
-def _partition_keys(folder: Path) -> dict[str, str | None]:
-    pairs = (name.split("=", 1) for name in folder.parts if "=" in name[1:])
+def _partition_keys(name: str) -> dict[str, str | None]:
     return {
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, value in pairs
+        for key, value in re.findall(r"([^/=]+)=([^/]*)/", name)
     }
 
 
-def _check_unversioned(files: list[Path], source: str) -> None:
-    folders = {file.parent.absolute() for file in files}
+def _check_unversioned(top: Path, names: list[str], source: str) -> None:
+    above_keys = {re.sub(r"[^/]*(=.*)?$", "", name, count=1) for name in names}
+    folders = {(top / name).absolute() for name in above_keys}
     for folder in folders.union(*(folder.parents for folder in folders)):
         for mark, (name, reader) in _VERSIONED.items():
-            if "=" not in folder.name and glob(mark, root_dir=folder):  # noqa: PTH207
+            if glob(mark, root_dir=folder):  # noqa: PTH207
                 raise InputError(
                     f"{source} is in {name} table, whose files also hold deleted and replaced "
                     f"rows. Read the live rows with {reader}, and give that dataframe, or save it "
