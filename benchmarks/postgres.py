@@ -25,8 +25,8 @@ def run(bench: Bench) -> Iterator[Row]:
             cursor.adbc_ingest("ratings", frame)
             cursor.execute("VACUUM ratings")
         query = "SELECT * FROM ratings"
-        ours = timed(lambda: penchant.read(uri, query=query), 3)[0]
-        bare = timed(lambda: _bare_read(uri, query), 3)[0]
+        ours = timed(lambda: penchant.read(uri, query=query), 2)[0]
+        bare = timed(lambda: _bare_read(uri, query), 2)[0]
     yield within_row("ml10m from PostgreSQL to `Ratings`, against ADBC to Arrow", ours, bare)
 
 

@@ -58,6 +58,7 @@ def locked(target: Path, wait: float = WAIT) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     wait = real("wait", wait, 0, float("inf"))
+    target.parent.stat()  # raises for a missing folder, which filelock would make
     # Any account that may replace the target must be able to open a lock that a kill left behind.
     lock = FileLock(_hidden(target, "lock"), mode=0o666, is_singleton=True)
     try:
