@@ -17,9 +17,10 @@ from penchant.model.ranker import Ranker
 
 _LENGTH = 10
 _DISCOUNTS = 1 / np.log2(np.arange(_LENGTH) + 2)
-# The softmaxes that a candidate can be in: over the items that are new to the user, over all
-# items, and over those that nobody has had. Each is the order of one kind of list.
-_NEW_TO_USER, _ALL, _NEW_TO_ALL = 1, 2, 4
+# The softmaxes that a candidate can be in: over all of a query's candidates, and over those that
+# have no events, whose order matters in a list of new items.
+_ALL, _NEW_ITEMS = 1, 2
+_REPEATS = 0.01  # the share of labels at which lists with repeats are learned too
 _UNTRAINED = Network(np.empty(0, "f"), np.empty(0, "f"), np.empty(0, "f"))
 
 
@@ -28,13 +29,14 @@ class _Piece(NamedTuple):
 
     users: Indices
     totals: Offsets
-    """Each one's number of labels: in all, and without repeats."""
+    """Each one's number of labels, also those that are not among its candidates."""
     known: Mask
     sizes: Offsets
     features: Floats
     hits: Mask
     groups: np.ndarray
     ranks: Indices
+    """Each candidate's place among those of its query, which begin with the fixed sum's list."""
 
 
 class TrainingSet:
@@ -42,14 +44,22 @@ class TrainingSet:
 
     def __init__(self, ranker: Ranker, cases: list[Cases], excluded: Mask, is_new: Mask) -> None:
         """`excluded` items are never candidates, and `is_new` items have no training events."""
-        self._is_new, self._learned = is_new, Learned(ranker.fixed_sum, ranker.features, _UNTRAINED)
-        own = [_own(it).search(it.labels.row_indices(), it.labels.indices)[1] for it in cases]
-        self.has_repeats = sum(map(np.sum, own)) > 0.01 * sum(map(len, own))
-        pieces = [piece for it in cases for piece in self._pieces(ranker, it, excluded)]
+        learned = Learned(ranker.fixed_sum, ranker.features, _UNTRAINED)
+        fresh = [it._replace(labels=_without_repeats(it)) for it in cases]
+        tasks = [(it, False) for it in fresh]
+        labels_before, after = (sum(len(it.labels.data) for it in side) for side in (cases, fresh))
+        if after < (1 - _REPEATS) * labels_before:
+            tasks += [(it, True) for it in cases]
         self.sizes = Counter[bool]()
         """The number of queries of known users, and of visitors, also those that were left out."""
-        for queries, _ in cases:
-            self.sizes[queries.known] += len(queries.rows)
+        pieces = []
+        for (queries, labels), repeats in tasks:
+            rows = np.flatnonzero(labels.counts)
+            self.sizes[queries.known] += len(rows)
+            some = Cases(queries._replace(rows=queries.rows[rows]), labels.take(rows))
+            if len(rows):
+                request = learned.request(some.queries, _LENGTH, excluded, repeats)
+                pieces += ranker.features.each(request, partial(_piece, some, is_new))
         spare = np.zeros((SPARE_ROWS, pieces[0].features.shape[1]), np.float32)
         pieces[-1] = pieces[-1]._replace(features=np.concatenate([pieces[-1].features, spare]))
         columns: Any = map(np.concatenate, zip(*pieces, strict=True))
@@ -63,59 +73,35 @@ class TrainingSet:
         labels = np.where(whole.hits, np.repeat(hits**-0.5, whole.sizes), 0).astype(np.float32)
         self.examples = Examples(indptr, whole.features, labels, whole.groups)
 
-    def _pieces(self, ranker: Ranker, cases: Cases, excluded: Mask) -> list[_Piece]:
-        queries, labels = cases
-        own = _own(cases)
-        repeated = own.search(labels.row_indices(), labels.indices)[1]
-        totals = np.column_stack([labels.counts, labels.where(~repeated).counts])
-        request = self._learned.request(queries, _LENGTH, excluded, self.has_repeats)
-        return ranker.features.each(request, partial(self._piece, cases, own, totals))
-
-    def _piece(self, cases: Cases, own: CSR, totals: Offsets, candidates: Candidates) -> _Piece:
-        part, indptr, items, features = candidates
-        sizes, items = np.diff(indptr), items[: indptr[-1]]
-        positions = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), sizes)
-        hits = cases.labels.search(positions, items)[1]
-        useful = np.bincount(positions[hits] - part.start, minlength=len(sizes)) > 0
-        rows = np.flatnonzero(np.repeat(useful, sizes))
-        groups = np.where(self._is_new[items[rows]], _NEW_TO_USER | _NEW_TO_ALL, _NEW_TO_USER)
-        if self.has_repeats:
-            groups = np.where(own.search(positions[rows], items[rows])[1], 0, groups) | _ALL
-        ranks = (rows - indptr[positions[rows] - part.start]).astype(np.int32)
-        kept = (np.flatnonzero(useful) + part.start).astype(np.int32)
-        known = np.full(len(kept), cases.queries.known)
-        return _Piece(
-            cases.queries.rows[kept],
-            totals[kept],
-            known,
-            sizes[useful],
-            features[rows],
-            hits[rows],
-            groups.astype(np.uint8),
-            ranks,
-        )
-
     def ndcg(self, scores: Floats) -> Doubles:
-        """Each query's NDCG by these scores: the mean of that with repeats and that without."""
+        """Each query's NDCG@10 if its candidates are ranked by these scores."""
         indptr, rows = self.examples.indptr, np.arange(len(scores), dtype=np.int32)
-        found: Indices = np.empty((len(indptr) - 1, _LENGTH), np.int32)
-        variants: list[Any] = [(np.ascontiguousarray(scores), self._hits, self._ideals[:, 0])]
-        if self.has_repeats:
-            is_new = self.examples.groups & _NEW_TO_USER > 0
-            variants.append(
-                (
-                    np.where(is_new, scores, np.float32(-1e30)),
-                    self._hits & is_new,
-                    self._ideals[:, 1],
-                )
-            )
-        results: list[Doubles] = []
-        for values, hits, ideals in variants:
-            keep_best(indptr, rows, values, found, np.empty(found.shape, np.float32))
-            results.append((hits[found] & (found >= 0)) @ _DISCOUNTS / np.maximum(ideals, 1))
-        return np.asarray(np.mean(results, axis=0))
+        found = np.empty((len(indptr) - 1, _LENGTH), np.int32)
+        keep_best(indptr, rows, np.ascontiguousarray(scores), found, np.empty(found.shape, "f"))
+        return np.asarray((self._hits[found] & (found >= 0)) @ _DISCOUNTS / self._ideals)
 
 
-def _own(cases: Cases) -> CSR:
-    """A row of the items that each query has had, without values."""
-    return CSR(*cases.queries.blocked(False), np.empty(0, np.float32), cases.labels.n_columns)
+def _piece(cases: Cases, is_new: Mask, candidates: Candidates) -> _Piece:
+    part, indptr, items, features = candidates
+    sizes, items = np.diff(indptr), items[: indptr[-1]]
+    owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    hits = cases.labels.search(owners + np.int32(part.start), items)[1]
+    useful = np.bincount(owners[hits], minlength=len(sizes)) > 0
+    rows, kept = np.flatnonzero(useful[owners]), np.flatnonzero(useful) + part.start
+    return _Piece(
+        users=cases.queries.rows[kept],
+        totals=cases.labels.counts[kept],
+        known=np.full(len(kept), cases.queries.known),
+        sizes=sizes[useful],
+        features=features[rows],
+        hits=hits[rows],
+        groups=np.where(is_new[items[rows]], _ALL | _NEW_ITEMS, _ALL).astype(np.uint8),
+        ranks=(rows - indptr[owners[rows]]).astype(np.int32),
+    )
+
+
+def _without_repeats(cases: Cases) -> CSR:
+    """The labels but for the items that their query has had, or dislikes."""
+    queries, labels = cases
+    own = CSR(*queries.blocked(False), labels.data, labels.n_columns)
+    return labels.where(~own.search(labels.row_indices(), labels.indices)[1])

@@ -15,9 +15,9 @@ from penchant.model.learned import Network
 
 _BATCH = 32  # queries
 _STEPS_AT_ONCE = 100  # lets Ctrl-C through
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 4, 150, 2000  # of each of the two stages
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 12, 400, 3000  # of each of the two stages
 _RATE = 0.015
-_DECAY = 30.0  # of the weights, over the number of examples: few examples need a smooth network
+_DECAY = 100.0  # of the weights, over the number of examples: few examples need a smooth network
 _SAMPLE = 50_000  # rows that the features' scales are measured on
 _FLOORS = np.append(np.full(4, -1e30), np.zeros(UNITS - 4)).astype(np.float32)  # 4 are linear
 

@@ -28,7 +28,7 @@ from penchant.kernels.simd import (
 
 UNITS = 32  # a layer's width is a multiple of this
 SPARE_ROWS = 8  # tiles read this far past the last candidate, and write as far in the scratch
-GROUPS = 3
+GROUPS = 2
 _ONE_BITS = np.int32(127 << 23)
 _LARGEST = np.float32(1e30)
 

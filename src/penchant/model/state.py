@@ -25,7 +25,7 @@ from penchant.solvers.problem import ITEMS, USERS
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Epoch
 
-_LEARNED_TYPES = 8
+_LEARNED_TYPES = 8  # each takes a lane of a scorer, and a ranker has 32
 
 
 class SimilarityWeights(NamedTuple):

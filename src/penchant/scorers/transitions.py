@@ -1,6 +1,6 @@
 """Item transitions: the sequential rules of Ludewig and Jannach (2018), in both directions.
 
-`T[a, b]` adds `1 / distance` whenever `b` comes within a few events after `a`, or in its basket.
+`T[a, b]` adds `1 / distance` when `b` is within a window of events after `a`, or in its basket.
 It is scaled by `(count_a + 3)^-0.7 (count_b + 3)^-0.3`, and each row keeps its largest entries.
 """
 
@@ -15,8 +15,13 @@ from penchant.scorers.base import Training
 from penchant.scorers.links import LinkScorer, with_cells
 from penchant.scorers.signals import Lane, Link
 
-WINDOW = 20  # events
-_ROW_LENGTH = 100  # more would lengthen every list's time, and add little
+# Each window, in events and negative for those before, with the lanes that its matrix is read in.
+_LINKS = {
+    1: Link(None, (Lane(0, 15), Lane(0.5)), 32),
+    20: Link(None, (Lane(0), Lane(0.6, 40), Lane(0.9, 25)), 64),
+    -20: Link(None, (Lane(0), Lane(0.6, 20)), 32),
+}
+_ROW_LENGTH = 128  # more would lengthen every list's time, and add little
 
 
 class Transitions(LinkScorer):
@@ -28,8 +33,7 @@ class Transitions(LinkScorer):
     def fit(cls, training: Training) -> Self | None:
         if training.log.times is None:
             return None
-        forward = Link(None, (Lane(0, 20), Lane(0.6, 40), Lane(0.9, 20)), 64)
-        return cls.fitted(training, forward, Link(None, (Lane(0), Lane(0.6, 20)), 32))
+        return cls.fitted(training, *_LINKS.values())
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = training.log
@@ -39,7 +43,7 @@ class Transitions(LinkScorer):
         occurrences, stale = Occurrences.of(cells, recent.steps), np.zeros(log.shape[1], np.bool_)
         counts = np.diff(occurrences.item_indptr).astype(np.float32) + 3
         stale[items], matrices = True, []
-        for link, window in zip(self.links, (WINDOW, -WINDOW), strict=False):
+        for link, window in zip(self.links, _LINKS, strict=False):
             assert link.matrix is not None
             found = occurrences.strongest(items, _ROW_LENGTH, counts**-0.3, window)
             rows, drop = items[found.row_indices()], np.repeat(stale, link.matrix.counts)

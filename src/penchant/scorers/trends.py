@@ -17,6 +17,7 @@ from penchant.solvers.problem import ITEMS
 
 _HALF_AGES = 0.003, 0.02, 0.15  # shares of all the events, over which a count halves
 _FEWEST_EVENTS = 100  # in a half age: counts of fewer would be chance
+_DECAYS = 0.3, 0.8
 _OVERALL = 3  # columns that every log has
 _PROPOSALS = 30
 
@@ -30,14 +31,17 @@ class Trends(Scorer):
     values: Floats
     """For each item: its share of the gains of all pairs, its share of all pairs, and the share of
     its events that are repeats. With a clock, then its share of the gains at each of `half_ages`,
-    and the ages of its last and of its first event."""
+    and the ages of its last and of its first event. With an order, its share of the gains at each
+    of `decays` for a step back from a history's end, and how many steps come before and after it."""
     half_ages: tuple[float, ...]
+    decays: tuple[float, ...]
 
     @classmethod
     def fit(cls, training: Training) -> Self:
         least = min(1.0, _FEWEST_EVENTS / len(training.log))
         half_ages = tuple(max(it, least) for it in _HALF_AGES if training.log.has_clock)
-        return cls(_values(training, half_ages), half_ages)
+        decays = _DECAYS if training.log.time_kind == "order" else ()
+        return cls(_values(training, half_ages, decays), half_ages, decays)
 
     @property
     def knows_what_is_current(self) -> bool:
@@ -56,26 +60,31 @@ class Trends(Scorer):
         return InnerProduct(item_bias=np.log(shares))
 
     def refreshed(self, training: Training, changes: Floats) -> Self:
-        return replace(self, values=_values(training, self.half_ages)) if changes.any() else self
+        return (
+            replace(self, values=_values(training, self.half_ages, self.decays))
+            if changes.any()
+            else self
+        )
 
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         blank = np.zeros((items.size, self.values.shape[1]), np.float32)
         return replace(self, values=items.move(self.values, blank))
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
-        settings = {"half_ages": self.half_ages}
+        settings = {"half_ages": self.half_ages, "decays": self.decays}
         return settings, {"items.trends.values": self.values}
 
     @classmethod
     def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
         half_ages = tuple(real("A half age", it, 1e-9, 1) for it in settings["half_ages"])
-        require(len(half_ages) <= 8, "trends has too many half ages")
-        width = _OVERALL + (len(half_ages) + 2 if half_ages else 0)
+        decays = tuple(real("A decay", it, 0, 1) for it in settings["decays"])
+        require(len(half_ages + decays) <= 16, "trends has too many columns")
+        width = _OVERALL + sum(len(it) + 2 for it in (half_ages, decays) if it)
         values = saved.array("items.trends.values", np.float32, (saved.shape[ITEMS], width), 0, 1)
-        return cls(values, half_ages)
+        return cls(values, half_ages, decays)
 
 
-def _values(training: Training, half_ages: tuple[float, ...]) -> Floats:
+def _values(training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]) -> Floats:
     log, counts = training.log, training.counts
     items, gains = log.cells.indices, np.maximum(training.scale.gains(log), 0)
     events = log.cells.column_counts()
@@ -85,12 +94,38 @@ def _values(training: Training, half_ages: tuple[float, ...]) -> Floats:
     if half_ages and log.times is not None:
         sums = np.zeros((len(counts), len(half_ages) + 2))
         sums[:, -2] = len(AGES) - 1
-        decays = 0.5 ** (AGES[:, None] / np.array(half_ages, np.float32))
-        add_by_age(items, gains, log.times, training.scale.moments, decays, sums)
+        weights = 0.5 ** (AGES[:, None] / np.array(half_ages, np.float32))
+        add_by_age(items, gains, log.times, training.scale.moments, weights, sums)
         sums[:, :-2] *= (counts / np.maximum(events, 1))[:, None] ** 0.5
         columns += [_shares(column) for column in sums.T[:-2]]
         columns += [AGES[column.astype(np.intp)] * (counts > 0) for column in sums.T[-2:]]
+    if decays:
+        columns += _by_step(training, decays)
     return np.column_stack(columns).astype(np.float32)
+
+
+def _by_step(training: Training, decays: tuple[float, ...]) -> list[np.ndarray]:
+    """Where in their histories users come to each item."""
+    events, size = (
+        training.scale.sequences(training.log, training.users, len(training.log)),
+        len(training.counts),
+    )
+    lengths, gains = np.diff(events.indptr), np.maximum(events.gains, 0)
+    before = (
+        np.repeat(events.steps[events.indptr[1:][lengths > 0] - 1], lengths[lengths > 0])
+        - events.steps
+    )
+    columns = [
+        _shares(np.bincount(events.items, gains * np.float32(it) ** events.steps, size))
+        for it in decays
+    ]
+    totals = np.bincount(events.items, minlength=size)
+    for steps in before, events.steps:
+        logs = np.log1p(steps, dtype=np.float32)
+        # A geometric mean, drawn towards that of all items, and scaled to below 1.
+        means = (np.bincount(events.items, logs, size) + 2 * logs.mean()) / (totals + 2)
+        columns.append(np.exp(means) / 2**31)
+    return columns
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
