@@ -70,8 +70,8 @@ class TrainingSet:
         indptr = np.append(0, np.cumsum(whole.sizes))
         # A user with many labels counts for more than one with few, but not in proportion.
         hits = np.diff(np.append(0, np.cumsum(whole.hits))[indptr])
-        labels = np.where(whole.hits, np.repeat(hits**-0.5, whole.sizes), 0).astype(np.float32)
-        self.examples = Examples(indptr, whole.features, labels, whole.groups)
+        weights = np.where(whole.hits, np.repeat(hits**-0.5, whole.sizes), 0).astype(np.float32)
+        self.examples = Examples(indptr, whole.features, weights, whole.groups)
 
     def ndcg(self, scores: Floats) -> Doubles:
         """Each query's NDCG@10 if its candidates are ranked by these scores."""

@@ -34,9 +34,9 @@ class NetworkTrainer:
         features, rows = examples.features, int(examples.indptr[-1])
         sample = features[: rows : 1 + rows // _SAMPLE].copy()
         sizes = (np.abs(column[column != 0]) for column in sample.T)
-        self._scales = np.array(
-            [1 / max(np.median(it), 1e-30) if len(it) else 0 for it in sizes], "f"
-        )
+        factors = np.array([1 / max(np.median(it), 1e-30) if len(it) else 0 for it in sizes])
+        largest = np.maximum(features[:rows].max(axis=0), -features[:rows].min(axis=0))
+        self._scales = np.array([factors, np.minimum(factors * largest, 1e30)], np.float32)
         compress(sample, 0, len(sample), self._scales)
         self._means, deviations = sample.mean(axis=0), sample.std(axis=0)
         # A floor keeps a feature that is nearly always zero from being blown up.
@@ -87,8 +87,8 @@ class NetworkTrainer:
         weights[-1] /= 2
         weights[:-1] *= (self._gains[: len(kept)] * kept)[:, None]
         weights[self._constant] -= self._means[: len(kept)] @ weights[:-1]
-        scales = np.zeros(padded(int(kept.sum())), np.float32)
-        scales[: kept.sum()] = self._scales[: len(kept)][kept]
+        scales = np.zeros((2, padded(int(kept.sum()))), np.float32)
+        scales[:, : kept.sum()] = self._scales[:, np.flatnonzero(kept)]
         return Network(scales, weights[np.append(kept, True)], np.tile(_FLOORS, 2))
 
     def _train(self, queries: list[Offsets]) -> None:

@@ -30,7 +30,6 @@ UNITS = 32  # a layer's width is a multiple of this
 SPARE_ROWS = 8  # tiles read this far past the last candidate, and write as far in the scratch
 GROUPS = 2
 _ONE_BITS = np.int32(127 << 23)
-_LARGEST = np.float32(1e30)
 
 
 class Examples(NamedTuple):
@@ -49,11 +48,12 @@ def compress(features: Floats, first: int, stop: int, scales: Floats) -> None:
     """Replace `x` by `sign(x) * log2(1 + |x| * scale)`, linear between powers of two.
 
     That logarithm is the bits of the float, so it is exact on any processor and nearly free.
+    `scales` has a second row, which is the most that `|x| * scale` counts as.
     """
     for row in range(np.uint64(first), np.uint64(stop)):
         for k in range(np.uint64(features.shape[1])):
             x = features[row, k]
-            size = np.float32(np.float32(1) + min(abs(x) * scales[k], _LARGEST))
+            size = np.float32(np.float32(1) + min(abs(x) * scales[0, k], scales[1, k]))
             log = np.float32(np.int32(size.view(np.int32) - _ONE_BITS)) * np.float32(2.0**-23)
             features[row, k] = -log if x < 0 else log
 

@@ -22,7 +22,8 @@ class Network(NamedTuple):
     """Turns rows of features into log-odds. See `kernels.network`."""
 
     scales: Floats
-    """What each feature is multiplied by before its logarithm, padded to whole cache lines."""
+    """For each feature, padded to whole cache lines: what it is multiplied by before its logarithm,
+    and the largest such product in training, past which the network is not trusted."""
     weights: Floats
     floors: Floats
     proposals: int = 48
@@ -51,7 +52,7 @@ class Network(NamedTuple):
         units = whole("units", settings["units"], 1, 4096)
         require(units % UNITS == 0, f"its network's width is no multiple of {UNITS}")
         return cls(
-            saved.array("network.scales", np.float32, (padded(features),), 0, FLOAT32_MAX),
+            saved.array("network.scales", np.float32, (2, padded(features)), 0, FLOAT32_MAX),
             saved.array("network.weights", np.float32, (features + 1, units)),
             saved.array("network.floors", np.float32, (units,), -FLOAT32_MAX),
             whole("proposals", settings["proposals"], 1, MOST_PROPOSALS),

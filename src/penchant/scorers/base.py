@@ -72,6 +72,14 @@ class Training(NamedTuple):
         """Every row of the log."""
         return np.arange(self.log.shape[0], dtype=np.int32)
 
+    def is_worth_a_pass(self, changes: float) -> bool:
+        """Whether this many changed events justify reading the whole log again.
+
+        A large log waits for a share of its size, so that over many updates the cost stays in
+        proportion to their events.
+        """
+        return changes >= 0.002 * (len(self.log) - 500_000)
+
 
 class InnerProduct(NamedTuple):
     """The score `user_vectors(queries) @ item_vectors.T + item_bias`. Either term may be absent."""

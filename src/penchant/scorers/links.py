@@ -18,9 +18,6 @@ from penchant.solvers.problem import ITEMS
 
 # An item is fitted again once its changes reach this share of its count.
 _STALE_SHARE = 0.02
-# A refresh reads the whole log. Past a log of this size it waits until the changes are a share of
-# the rest, so that over many updates its cost stays in proportion to theirs.
-_SMALL_LOG, _WORTH_A_PASS = 500_000, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +50,7 @@ class LinkScorer(Scorer):
     def refreshed(self, training: Training, changes: Floats) -> Self:
         pending = self.pending + changes
         stale = pending > _STALE_SHARE * training.counts
-        if not stale.any() or pending[stale].sum() < _WORTH_A_PASS * (
-            len(training.log) - _SMALL_LOG
-        ):
+        if not stale.any() or not training.is_worth_a_pass(float(pending[stale].sum())):
             return replace(self, pending=pending)
         pending[stale] = 0
         items = np.flatnonzero(stale).astype(np.int32)

@@ -32,9 +32,11 @@ class Trends(Scorer):
     """For each item: its share of the gains of all pairs, its share of all pairs, and the share of
     its events that are repeats. With a clock, then its share of the gains at each of `half_ages`,
     and the ages of its last and of its first event. With an order, its share of the gains at each
-    of `decays` for a step back from a history's end, and how many steps come before and after it."""
+    of `decays` for a step back from a history's end, and the steps before and after it."""
     half_ages: tuple[float, ...]
     decays: tuple[float, ...]
+    pending: float = 0
+    """How many events have come or gone since all the values were computed."""
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -60,18 +62,27 @@ class Trends(Scorer):
         return InnerProduct(item_bias=np.log(shares))
 
     def refreshed(self, training: Training, changes: Floats) -> Self:
-        return (
-            replace(self, values=_values(training, self.half_ages, self.decays))
-            if changes.any()
-            else self
-        )
+        """Until a pass over the whole log is due, only what changes fastest is computed."""
+        if not changes.any():
+            return self
+        log, pending = training.log, self.pending + float(changes.sum(dtype=np.float64))
+        if training.is_worth_a_pass(pending):
+            return replace(self, values=_values(training, self.half_ages, self.decays), pending=0)
+        values, counts = self.values.copy(), _shares(training.counts)
+        liking = np.divide(values[:, 0], values[:, 1], np.ones(len(values)), where=values[:, 1] > 0)
+        values[:, 0], values[:, 1] = _shares(liking * counts), counts
+        if self.half_ages and log.times is not None:
+            oldest = training.scale.moments[AGES[1:-1].searchsorted(10 * self.half_ages[0])]
+            newest = training._replace(log=log.where(log.times >= oldest))
+            values[:, _OVERALL] = _by_age(newest, self.half_ages[:1])[0]
+        return replace(self, values=values, pending=pending)
 
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         blank = np.zeros((items.size, self.values.shape[1]), np.float32)
         return replace(self, values=items.move(self.values, blank))
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
-        settings = {"half_ages": self.half_ages, "decays": self.decays}
+        settings = {"half_ages": self.half_ages, "decays": self.decays, "pending": self.pending}
         return settings, {"items.trends.values": self.values}
 
     @classmethod
@@ -81,27 +92,34 @@ class Trends(Scorer):
         require(len(half_ages + decays) <= 16, "trends has too many columns")
         width = _OVERALL + sum(len(it) + 2 for it in (half_ages, decays) if it)
         values = saved.array("items.trends.values", np.float32, (saved.shape[ITEMS], width), 0, 1)
-        return cls(values, half_ages, decays)
+        return cls(values, half_ages, decays, real("pending", settings["pending"], 0, 1e30))
 
 
 def _values(training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]) -> Floats:
     log, counts = training.log, training.counts
-    items, gains = log.cells.indices, np.maximum(training.scale.gains(log), 0)
-    events = log.cells.column_counts()
+    gains, events = np.maximum(training.scale.gains(log), 0), log.cells.column_counts()
     # Repeats are averaged, so that one user's thousand plays do not make a hit.
-    liked = np.bincount(items, gains, len(counts)) * counts / np.maximum(events, 1)
+    liked = np.bincount(log.cells.indices, gains, len(counts)) * counts / np.maximum(events, 1)
     columns = [_shares(liked), _shares(counts), (events - counts) / (events + 5)]
-    if half_ages and log.times is not None:
-        sums = np.zeros((len(counts), len(half_ages) + 2))
-        sums[:, -2] = len(AGES) - 1
-        weights = 0.5 ** (AGES[:, None] / np.array(half_ages, np.float32))
-        add_by_age(items, gains, log.times, training.scale.moments, weights, sums)
-        sums[:, :-2] *= (counts / np.maximum(events, 1))[:, None] ** 0.5
-        columns += [_shares(column) for column in sums.T[:-2]]
-        columns += [AGES[column.astype(np.intp)] * (counts > 0) for column in sums.T[-2:]]
+    if half_ages:
+        columns += _by_age(training, half_ages)
     if decays:
         columns += _by_step(training, decays)
     return np.column_stack(columns).astype(np.float32)
+
+
+def _by_age(training: Training, half_ages: tuple[float, ...]) -> list[np.ndarray]:
+    """When each item's events were. A pair's events count as the root of their number."""
+    log, sums = training.log, np.zeros((len(training.counts), len(half_ages) + 2))
+    gains = np.maximum(training.scale.gains(log), 0)
+    if log.superseded is not None:
+        sizes = np.diff(np.flatnonzero(~log.superseded), prepend=-1)
+        gains /= np.repeat(np.sqrt(sizes, dtype=np.float32), sizes)
+    sums[:, -2] = len(AGES) - 1
+    weights = 0.5 ** (AGES[:, None] / np.array(half_ages, np.float32))
+    add_by_age(log.cells.indices, gains, log.times, training.scale.moments, weights, sums)
+    ages = [AGES[column.astype(np.intp)] * (training.counts > 0) for column in sums.T[-2:]]
+    return [*map(_shares, sums.T[:-2]), *ages]
 
 
 def _by_step(training: Training, decays: tuple[float, ...]) -> list[np.ndarray]:
