@@ -60,7 +60,7 @@ class ColumnFactors:
         scores = rows.factors[:, : part.rank].astype(np.float64) @ columns.factors[:, : part.rank].T
         scores += rows.bias[:, None]
         scores += columns.bias
-        return np.where(np.isnan(table), part.offset + part.scale * scores, table)
+        return np.where(np.isnan(table), part.expected(scores), table)
 
     def deviations(self, table: Doubles) -> Doubles:
         """How uncertain each blank is, as a share of how uncertain it is in an empty row."""

@@ -69,6 +69,8 @@ class Job:
         scorers, weights = zip(*fixed_sum(ranking, rating, self.problem.counts[ITEMS]), strict=True)
         mean = self.problem.moments.mean
         liked = min(rating.offset + rating.scale, limit[1]) if rating else mean
+        if rating and rating.link:
+            liked = rating.link.high
         return ModelState(
             self.vocabularies, self.problem.counts, self.kind, None, Ranker(scorers, weights),
             limit, bounds is not None, 1.0 if self.kind == "counts" else liked,

@@ -56,6 +56,8 @@ class DirectStep:
     key: int
     """The key of the random streams that draws come from."""
     unit_weight: float = 1.0
+    relaxation: float = 0.0
+    """How far a draw is reflected from the last one, which `draw` then holds on entry."""
 
     @classmethod
     def of(
@@ -106,9 +108,9 @@ class DirectStep:
             none if weights is None else np.sqrt(weights),
             none if counts is None else np.asarray(counts, np.float32),
             *(self.design, self.shifts, np.float32(self.gain), self.ridge, self.key, first),
-            solution,
+            *(np.float32(self.relaxation), solution),
             none if errors is None else errors,
-            solution[:0] if draw is None else draw,
+            solution[:0] if draw is None or not draw.size else draw,
             none if row_scale is None else row_scale,
             aligned(max(_BLOCK, width), width),
             aligned(width, width),
@@ -129,6 +131,7 @@ def _solve(
     ridge: Floats,
     key: int,
     first: int,
+    relaxation: np.float32,
     solution: Floats,
     errors: Floats,
     draw: Floats,
@@ -138,6 +141,7 @@ def _solve(
     vectors: Floats,
 ) -> None:
     width, drawing = design.shape[1], len(draw) > 0
+    fresh = np.float32(math.sqrt(1 - relaxation * relaxation))
     for row in range(len(indptr) - 1):
         start, stop = indptr[row], indptr[row + 1]
         count, short = stop - start, stop - start <= _SHORT * width
@@ -157,7 +161,9 @@ def _solve(
         else:
             squares = _solve_primal(*cells, solution, row, tile, gram, vectors)
         if drawing:
-            set_scaled(draw, row, _ONE, vectors, SECOND, width)
+            set_scaled(draw, row, -relaxation, draw, row, width)
+            add_scaled(draw, row, fresh, vectors, SECOND, width)
+            add_scaled(draw, row, _ONE + relaxation - fresh, solution, row, width)
         if len(errors) and squares == 0:
             for cell in range(np.uint64(start), np.uint64(stop)):
                 column = np.uint32(columns[cell])

@@ -16,6 +16,7 @@ from penchant.scorers.signals import Signals
 from penchant.solvers.factors import Prior, RatingFactors, SideFactors
 from penchant.solvers.fold_in import RatingFoldIn
 from penchant.solvers.incremental import among, newton_step
+from penchant.solvers.logistic import Logistic
 from penchant.solvers.problem import ITEMS, USERS
 
 
@@ -110,7 +111,7 @@ class RatingScorer(Scorer):
             arrays |= {f"{name}.prior.{key}": array for key, array in rows.prior._asdict().items()}
         keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps", "unit_weight"
         settings = {key: getattr(self.model, key) for key in keys}
-        return settings | {"bias_weight": self.bias_weight}, arrays
+        return settings | {"link": self.model.link, "bias_weight": self.bias_weight}, arrays
 
     @classmethod
     def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
@@ -124,8 +125,17 @@ class RatingScorer(Scorer):
             bool(settings["nonnegative"]),
             whole("sweeps", settings["sweeps"], 1, 100),
             real("unit_weight", settings["unit_weight"], 1e-45, FLOAT32_MAX),
+            _saved_link(settings.get("link")),
         )
         return cls(model, real("bias_weight", settings["bias_weight"], 0, 1))
+
+
+def _saved_link(values: list[float] | None) -> Logistic | None:
+    if values is None:
+        return None
+    low, high = (real("link", value, -FLOAT32_MAX, FLOAT32_MAX) for value in values)
+    require(low < high, "its two values are reversed")
+    return Logistic(low, high)
 
 
 def _saved_side(saved: Saved, side: int, rank: int) -> SideFactors:

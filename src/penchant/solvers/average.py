@@ -24,24 +24,24 @@ class ProductAverage:
 
     def clear(self) -> None:
         """Forget what was added."""
-        self._used = self.size = 0
+        self._used, self.weight = 0, 0.0
 
-    def add(self, left: Floats, right: Floats) -> None:
+    def add(self, left: Floats, right: Floats, weight: float = 1.0) -> None:
         """Add the product of the first `rank` columns of each."""
         if self._used + self._rank > self._sides[0].shape[1]:
             for side, projection in zip(self._sides, self._leading(self._kept), strict=True):
                 multiply(side, projection, side[:, : padded(self._kept)])
             self._used = self._kept
-        for side, factors in zip(self._sides, (left, right), strict=True):
-            side[:, self._used : self._used + self._rank] = factors[:, : self._rank]
+        for side, factors, by in zip(self._sides, (left, right), (weight, 1.0), strict=True):
+            np.multiply(factors[:, : self._rank], by, side[:, self._used : self._used + self._rank])
         self._used += self._rank
-        self.size += 1
+        self.weight += weight
 
     def factors(self, rank: int) -> list[Floats]:
         """The mean so far, as two aligned matrices of this rank with the strongest column first."""
         projections = self._leading(rank)
         return [
-            multiply(side, projection / self.size**0.5)
+            multiply(side, projection / self.weight**0.5)
             for side, projection in zip(self._sides, projections, strict=True)
         ]
 

@@ -5,21 +5,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, align
-from penchant.kernels.dense import cross, multiply
-from penchant.solvers.average import ProductAverage
-from penchant.solvers.factors import Prior, RatingFactors, SideFactors, Start
+from penchant.kernels.direct import DirectStep
+from penchant.kernels.streams import draw_key
+from penchant.kernels.weights import relative_weights
+from penchant.solvers.factors import RatingFactors, Start
 from penchant.solvers.gibbs import Chain
+from penchant.solvers.logistic import LOGIT_SCALE, HoldOut, Logistic, PolyaGammaStep, calibration
 from penchant.solvers.pattern import row_features
-from penchant.solvers.problem import ITEMS, USERS, LocalProblem
+from penchant.solvers.posterior import PosteriorMean, implied_penalty
+from penchant.solvers.problem import ITEMS, USERS, Problem, chosen_users
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Trainer
 
-_BURN_IN = 10
+# Each draw lands on the far side of its conditional mean (Adler, 1981), which halves the sweeps
+# that an average needs. Nearer 1, the variances would mix too slowly.
+_RELAXATION = 0.75
+_BURN_IN = 5  # sweeps, and up to a third of them all while the noise still falls by the factor
+_FALLING = 1.5
 _UNWEIGHTED_SWEEPS = 3  # before that, residuals reflect the random start and not a row's noise
-_CALIBRATING_RATINGS = 2_000_000
-_INITIAL_PRECISION = 1.5
+_SETTLED = 1e-3  # Monte Carlo variance over noise variance; it costs half as much in RMSE
 _MAX_PRECISION = 1e4  # noise of 1% of the standard deviation; float32 cannot resolve less
+_CALIBRATION_SAMPLE, _CALIBRATION_RATINGS = 400_000, 8000
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,25 +34,26 @@ class Bayesian(Settings):
 
     This is BPMF (Salakhutdinov and Mnih, 2008): a Gibbs sampler whose predictions are averaged into
     a factor model. Prior means are regressed on who rated what and on any attributes, as in Macau.
+    Data with two values gets a logistic likelihood, and data with a clock gets time effects.
     """
 
     rank: int | None = None
     """The number of factors: 15 to 63, by how many ratings there are for each row."""
     epochs: int | None = None
-    """Sweeps of the sampler: 50 to 400, more where they cost little. More never overfit."""
+    """Sweeps of the sampler: until the average has settled, and at most 30 to 250 by their cost."""
 
 
-def default_rank(problem: LocalProblem) -> int:
-    """A rank that grows with the ratings per row, and with the bias fills penalty cache lines."""
+def default_rank(problem: Problem) -> int:
+    """A rank that grows with the ratings per row, and with the bias fills whole cache lines."""
     per_row = problem.moments.size / sum(problem.shape)
     rank = 15 if per_row < 5 or problem.moments.size < 10_000 else 31 if per_row < 60 else 63
     return min(rank, 16 * math.ceil((min(problem.shape) + 1) / 16) - 1)
 
 
-def default_sweeps(problem: LocalProblem, rank: int) -> int:
+def default_sweeps(problem: Problem, rank: int) -> int:
     """Large sets are slow to sweep, and also need fewer sweeps: their posterior is narrow."""
     work = (problem.moments.size + 20 * sum(problem.shape)) * (rank + 17)
-    return int(np.clip(100 * (1e8 / work) ** 0.5, 50, 400))
+    return int(np.clip(42 * (1e8 / work) ** 0.5, 30, 250))
 
 
 class BayesianTrainer(Trainer[RatingFactors]):
@@ -55,108 +62,109 @@ class BayesianTrainer(Trainer[RatingFactors]):
     patience = math.inf
 
     def __init__(
-        self,
-        settings: Bayesian,
-        problem: LocalProblem,
-        start: Start | None,
-        rng: np.random.Generator,
+        self, settings: Bayesian, problem: Problem, start: Start | None, rng: np.random.Generator
     ) -> None:
+        self.problem, self.rng, moments = problem, rng, problem.moments
         self.rank = rank = settings.rank or default_rank(problem)
         self.epochs = settings.epochs or default_sweeps(problem, rank)
         self.settings = replace(settings, rank=rank, epochs=self.epochs)
-        self.offset, self.scale = problem.moments.units()
+        self.link = Logistic(*moments.bounds) if moments.two_valued else None
+        self.offset, self.scale = moments.units()
+        self._hold_out = None
+        if self.link is not None:
+            self.offset, self.scale = self.link.logit(moments.mean), LOGIT_SCALE
+            sampled = min(moments.size, _CALIBRATION_SAMPLE)
+            self._hold_out = HoldOut(min(0.1, _CALIBRATION_RATINGS / sampled), draw_key(rng))
+        units = self.offset, self.scale
         self.chains = [
-            Chain(problem, side, rank, row_features(problem, side, rank, rng), rng)
+            Chain(problem, side, rank, row_features(problem, side, rank, rng), units, rng)
             for side in (USERS, ITEMS)
         ]
         if start is not None:
             for chain, factors, bias in zip(self.chains, *start, strict=True):
-                chain.draw[:, : rank + 1] = (
-                    np.column_stack([factors * self.scale**0.5, bias]) / self.scale
-                )
-        self.precision = _INITIAL_PRECISION
-        self.burn_in = min(_BURN_IN, self.epochs // 3)
-        self.average = ProductAverage(problem.effective_counts, rank)
-        self.bias_sums = [np.zeros(size) for size in problem.shape]
-        self.weight_sums = [np.zeros(size) for size in problem.shape]
+                rows = np.column_stack([factors * self.scale**0.5, bias])
+                chain.draw[:, : rank + 1] = rows / self.scale
+        self.precision = 1.0 if self.link else 1.5
+        self._mean = PosteriorMean(self.chains, rng)
+        self._may_stop = settings.epochs is None and self.link is None
+        self._noise_at_burn_in = math.inf
 
     def step(self, epoch: int) -> float:
-        users, items = self.chains
-        size = users.problem.moments.effective_size
+        relaxation = _RELAXATION if epoch else 0.0
+        noise = self._sweep_logistic(relaxation) if self.link else self._sweep(epoch, relaxation)
+        if not math.isfinite(noise):
+            return math.inf
+        falling = _FALLING * noise < self._noise_at_burn_in
+        if epoch <= self.epochs // 3 and (epoch <= _BURN_IN or falling):
+            self._mean.clear()
+            self._noise_at_burn_in = noise
+        self._mean.add()
+        if self._hold_out is not None and epoch >= self.epochs // 2:
+            self._calibrate(self._hold_out)
+            self._hold_out = None
+        if self._may_stop and self._has_settled(epoch + 1, noise):
+            self.finished, self.settings = True, replace(self.settings, epochs=epoch + 1)  # type: ignore[call-arg]
+        return float(noise**0.5 * (self.link.high - self.link.low if self.link else self.scale))
+
+    def _sweep(self, epoch: int, relaxation: float) -> float:
+        """Draw both sides and the noise. Gives the noise's variance."""
+        (users, items), size = self.chains, self.problem.moments.effective_size
         for chain, other in ((users, items), (items, users)):
-            error = chain.sweep(other, self.precision, sample_weights=epoch >= _UNWEIGHTED_SWEEPS)
-            if not math.isfinite(error):
+            errors = chain.sweep(other, self.precision, relaxation)
+            if not math.isfinite(errors.sum()):
                 return math.inf
-            drawn = users.rng.gamma(1 + size / 2) / (0.01 + size * error / self.precision / 2)
-            self.precision = min(drawn, _MAX_PRECISION)
-        if epoch <= self.burn_in:
-            self.average.clear()
-            for sums in (*self.bias_sums, *self.weight_sums):
-                sums[:] = 0
-        # Conditional means vary less than draws (Rao-Blackwellization). Their product is unbiased
-        # for an unobserved cell, because items are independent given the users' draws.
-        self.average.add(users.mean, items.mean)
-        for side, chain in enumerate(self.chains):
-            self.bias_sums[side] += chain.mean[:, self.rank]
-            self.weight_sums[side] += chain.weight
-        return float(self.scale * (users.noise * items.noise / self.precision) ** 0.5)
+            if epoch >= _UNWEIGHTED_SWEEPS:
+                chain.draw_weights(errors)
+            squares = float(np.sum(errors * chain.weight, dtype=np.float64)) / self.precision
+            self.precision = min(self.rng.gamma(1 + size / 2) / (0.01 + squares / 2), _MAX_PRECISION)
+        return users.noise * items.noise / self.precision
+
+    def _sweep_logistic(self, relaxation: float) -> float:
+        """Draw both sides. Gives the mean squared error of the probabilities."""
+        (users, items), link, hold_out = self.chains, self.link, self._hold_out
+        assert link is not None
+
+        def likelihood(step: DirectStep, side: int) -> PolyaGammaStep:
+            return PolyaGammaStep(step, link, side, hold_out)
+
+        users.sweep(items, self.precision, relaxation, likelihood)
+        errors = items.sweep(users, self.precision, relaxation, likelihood)
+        return float(errors.sum(dtype=np.float64)) / self.problem.moments.effective_size
+
+    def _has_settled(self, sweeps: int, noise: float) -> bool:
+        """It stops only where a fit with this many `epochs` would have had the same burn-in."""
+        if sweeps % 5 or len(self._mean) < max(20, 2 * sweeps / 3):
+            return False
+        return self._mean.sampling_variance() < _SETTLED * noise
+
+    def _calibrate(self, hold_out: HoldOut) -> None:
+        """Set the units of the log-odds by the ratings that have been held out until now."""
+        assert self.link is not None
+        problem, key = self.problem, draw_key(self.rng)
+        share = _CALIBRATION_SAMPLE / problem.moments.size
+        cells = problem.sample(share, np.random.default_rng(key))
+        sampled = chosen_users(problem.counts[USERS], share, np.random.default_rng(key))
+        users = sampled.astype(np.int32)[cells.row_indices()]
+        held = hold_out.marks(users, cells.indices)
+        cells = cells.where(held)
+        logits = self.scale * self._model().scores(users[held], cells.indices).astype(np.float64)
+        weights = relative_weights(cells.weights, problem.moments.unit_weight)
+        outcomes = self.link.outcomes(cells.data)
+        self.offset, slope = calibration(
+            self.offset, logits, outcomes, 1.0 if weights is None else np.minimum(weights, 1)
+        )
+        self.scale *= slope
+
+    def _model(self) -> RatingFactors:
+        precision = (self.scale / LOGIT_SCALE) ** 2 if self.link else self.precision
+        units = self.rank, self.offset, self.scale
+        unit_weight = self.problem.moments.unit_weight
+        return RatingFactors(
+            self._mean.sides(precision), *units, unit_weight=unit_weight, link=self.link
+        )
 
     def result(self) -> RatingFactors:
-        factors = self.average.factors(self.rank)
-        users, items = (self._side(side, factors) for side in (USERS, ITEMS))
-        unit = self.chains[USERS].problem.moments.unit_weight
-        part = RatingFactors((users, items), self.rank, self.offset, self.scale, unit_weight=unit)
+        model = self._model()
         for side in (USERS, ITEMS):
-            part.sides[side].prior.ridge[:] += self._implied_penalty(part, side)
-        return part
-
-    def _side(self, side: int, factors: list[Floats]) -> SideFactors:
-        """One side's posterior means, and a Gaussian prior for new rows in the same basis."""
-        chain, size = self.chains[side], self.rank + 1
-        bias = (self.bias_sums[side] / self.average.size).astype(np.float32)
-        rows = align(factors[side], size)
-        rows[:, self.rank] = bias
-        # The prior's covariance is that of the posterior means plus that of a draw around them.
-        change = self._basis_change(self.chains[1 - side], factors[1 - side])
-        deviations = multiply(chain.draw, change) - rows
-        likeness = (
-            np.maximum(chain.counts, 1) ** -2.0
-        )  # a new row is most like those with few ratings
-        mean = (likeness / likeness.sum()).astype(np.float32) @ rows
-        rows -= mean
-        scatter = (cross(rows, rows) + cross(deviations, deviations))[:size, :size]
-        variances, axes = np.linalg.eigh((scatter + 1e-3 * np.eye(size)) / len(rows))
-        ridge = np.array([1 / (self.precision * np.maximum(variances, 1e-8)), np.zeros(size)])
-        weight = (self.weight_sums[side] / self.average.size).astype(np.float32)
-        return SideFactors(
-            factors[side], bias, weight, Prior(mean[:size].astype(float), axes, ridge)
-        )
-
-    def _basis_change(self, other: Chain, basis: Floats) -> Doubles:
-        """The matrix that maps this side's draws to the basis of the other side's `basis`."""
-        rank, counts = self.rank, other.counts.astype(np.float32)
-        gram = cross(basis, basis, counts)[:rank, :rank]
-        gram += (1e-6 * np.trace(gram) + 1e-30) * np.eye(rank)
-        change = np.eye(rank + 1)
-        change[:-1, :-1] = np.linalg.solve(gram, cross(basis, other.mean, counts)[:rank, :rank]).T
-        return change
-
-    def _implied_penalty(self, part: RatingFactors, side: int) -> Doubles:
-        """The extra L2 penalty, fixed and per rating, with which fold-in reproduces these rows.
-
-        Posterior means drop the other side's variance, which acted as a penalty during sampling.
-        It is regressed on the rows' counts; where those barely vary, all of it is taken as fixed.
-        """
-        cells = self.chains[side].problem.rows(side)
-        rows = np.arange(0, len(cells), 1 + len(cells.data) // _CALIBRATING_RATINGS)
-        position, gradient = part.balance(cells.take(rows), side, rows)
-        squares, counts = position**2 + 1e-18, self.chains[side].counts[rows, None]
-        needed = (gradient - part.sides[side].prior.ridge[0] * position) * position / squares
-        mean_count, penalty = (
-            np.average(np.broadcast_to(of, position.shape), 0, squares) for of in (counts, needed)
-        )
-        variation = np.sum(squares * ((counts - mean_count) ** 2 + (0.2 * mean_count) ** 2), axis=0)
-        slope = np.sum(squares * (counts - mean_count) * needed, axis=0) / variation
-        penalty = np.maximum(penalty, 0)
-        slope = np.clip(slope, 0, penalty / mean_count)
-        return np.array([np.maximum(penalty - slope * mean_count, 0), slope])
+            model.sides[side].prior.ridge[:] += implied_penalty(model, self.problem, side)
+        return model

@@ -9,6 +9,7 @@ from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets, align, al
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import relative_weights
+from penchant.solvers.logistic import Logistic
 from penchant.solvers.moments import Moments
 
 HIGHEST_PREFERENCE = 1.25  # more would make lists chase the best-rated items
@@ -53,14 +54,25 @@ class RatingFactors:
     well-penalized objective, which an average of samples is not."""
     unit_weight: float = 1.0
     """The weight of a full rating in the training data."""
+    link: Logistic | None = None
+    """For two values. The formula then gives the log-odds of the higher one."""
 
     def scores(self, users: Indices, items: Indices) -> Floats:
         """The predictions for pairs of rows, before the offset and the scale."""
         p, q = self.sides
         return score_pairs(p.factors, q.factors, p.bias, q.bias, users, items)
 
-    def predictions(self, users: Indices, items: Indices) -> Doubles:
-        """The unclipped predictions for pairs of rows, where -1 is a row with no ratings."""
+    def expected(self, scores: Floats | Doubles) -> Doubles:
+        """The unclipped predictions for these scores."""
+        result = np.multiply(scores, self.scale, dtype=np.float64)
+        result += self.offset
+        return result if self.link is None else self.link.expected(result)
+
+    def predictions(self, users: Indices, items: Indices, shifts: Floats | None = None) -> Doubles:
+        """The unclipped predictions for pairs of rows, where -1 is a row with no ratings.
+
+        `shifts` are added to their scores.
+        """
         if min(users.min(initial=0), items.min(initial=0)) >= 0:
             scores = self.scores(users, items)
         else:
@@ -71,17 +83,26 @@ class RatingFactors:
                 at = np.flatnonzero(cases == case)
                 pairs = np.maximum(users[at], 0), np.maximum(items[at], 0)
                 scores[at] = replace(self, sides=(p, q)).scores(*pairs)
-        result = np.multiply(scores, self.scale, dtype=np.float64)
-        result += self.offset
-        return result
+        return self.expected(scores if shifts is None else scores + shifts)
 
     def residuals(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
-        """The standardized residuals. `cells` holds a side's `rows`, or all."""
+        """The standardized residuals. `cells` holds a side's `rows`, or all.
+
+        Under the logistic link they are the gradient of the log-likelihood, in the same units.
+        """
+        scores = self.cell_scores(cells, side, rows)
+        if self.link is not None:
+            steps, weights = self.link.linearized(cells.data, self.offset + self.scale * scores)
+            return np.asarray(steps * weights / np.float32(self.scale))
+        residuals = cells.data - np.float32(self.offset)
+        residuals /= np.float32(self.scale)
+        residuals -= scores
+        return residuals
+
+    def cell_scores(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
+        """The scores of the cells of a side's `rows`, or of all."""
         own = cells.row_indices() if rows is None else np.repeat(rows.astype("i"), cells.counts)
-        left = cells.data - np.float32(self.offset)
-        left /= np.float32(self.scale)
-        left -= self.scores(cells.indices, own) if side else self.scores(own, cells.indices)
-        return left
+        return self.scores(cells.indices, own) if side else self.scores(own, cells.indices)
 
     def precisions(self, cells: CSR, side: int) -> Floats:
         """What multiplies each cell's squared error, apart from the weight of its own row."""

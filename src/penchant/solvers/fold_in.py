@@ -11,6 +11,7 @@ from penchant.kernels.arrays import Doubles, Floats, Offsets, align, aligned
 from penchant.kernels.conjugate import ConjugateStep
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.direct import DirectStep
+from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import effective_counts
 from penchant.solvers.factors import ImplicitFactors, RatingFactors, SideFactors
@@ -18,8 +19,8 @@ from penchant.solvers.implicit import eigenbasis
 from penchant.solvers.problem import map_rows
 
 _LEAST_RIDGE = np.array([[1e-3], [0]])  # with less, an anchor would be too far away for float32
-_PROJECTIONS = 40
 _ROTATED_BYTES = 50_000_000  # above this, each call rotates its own columns, and no copy is kept
+_PROJECTIONS, _REWEIGHTINGS = 40, 8
 _STEPS = 24  # of conjugate gradients, which are exact for a row with fewer cells
 
 
@@ -68,6 +69,8 @@ class RatingFoldIn:
             weight = np.ones(len(rows), np.float32)
         if self.model.nonnegative:
             solution = self._solve_nonnegative(rows, means @ axes, weight)
+        elif self.model.link is not None:
+            solution = self._solve_logistic(rows, means @ axes, weight)[0] @ axes.T
         else:
             solution = self._solve(self.step, rows, means @ axes, weight) @ axes.T
         return SideFactors(
@@ -78,6 +81,22 @@ class RatingFoldIn:
         solution, errors = align(means), np.empty(len(rows), np.float32)
         map_rows(step, rows, solution, errors, np.sqrt(weight))
         return solution[:, : self.model.rank + 1]
+
+    def _solve_logistic(self, rows: CSR, means: Doubles, weight: Floats) -> tuple[Floats, CSR]:
+        """Iteratively reweighted least squares. Also gives the last targets and their weights."""
+        model, step, own = self.model, self.step, rows.row_indices()
+        assert model.link is not None
+        biases = np.zeros(len(rows), np.float32), step.shifts[:, 0].copy()
+        given = np.float32(model.unit_weight) if rows.weights is None else rows.weights
+        no_draw, counts = aligned(len(rows), 0), self.counts(rows).astype(np.float32)
+        solution = align(np.broadcast_to(self.prior.mean @ self.prior.axes, means.shape))
+        for _ in range(_REWEIGHTINGS):
+            logits = model.scale * score_pairs(solution, self.design, *biases, own, rows.indices)
+            changes, weights = model.link.linearized(rows.data, logits)
+            working = replace(rows, data=logits + changes, weights=given * weights)
+            solution, errors = align(means), np.empty(len(rows), np.float32)
+            map_rows(step, working, solution, errors, np.sqrt(weight), no_draw, counts)
+        return solution[:, : model.rank + 1], working
 
     def _solve_nonnegative(self, rows: CSR, means: Doubles, weight: Floats) -> Doubles:
         """ADMM: an added penalty pulls the solution towards its own projection."""
@@ -100,11 +119,13 @@ class RatingFoldIn:
     def contributions(self, row: CSR, weight: float, column: int) -> Doubles:
         """What each rating of one row adds to its factors' product with a column's."""
         size, axes = self.model.rank + 1, self.prior.axes
-        design = self.design[row.indices, :size].astype(np.float64)
+        design, counts = self.design[row.indices, :size].astype(np.float64), self.counts(row)
+        if self.model.link is not None:
+            row = self._solve_logistic(row, self.prior.mean[None] @ axes, np.float32([weight]))[1]
         shifts = self.step.shifts[row.indices, 0]
         weights = weight * self.model.precisions(row, self.side)
         residuals = row.data / self.model.scale - shifts - design @ (self.prior.mean @ axes)
-        system = (design.T * weights) @ design + np.diag(self.penalties(self.counts(row))[0])
+        system = (design.T * weights) @ design + np.diag(self.penalties(counts)[0])
         target = self.design[column, :size] - self.model.biases * axes[-1]
         return np.asarray(design @ np.linalg.lstsq(system, target)[0] * weights * residuals)
 

@@ -2,7 +2,11 @@
 
 A row is `x = (factors, bias)`, with the prior `x ~ N(B' f, inv(L @ L.T))` given its features `f`.
 That is Macau's prior (Simm et al., 2017). Rows are solved as `x @ L`, where it is the identity.
+Variances are in units of the values' variance.
 """
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,17 +15,16 @@ from penchant.kernels.dense import cross, multiply
 from penchant.kernels.direct import DirectStep
 from penchant.kernels.streams import draw_key, normal_rows
 from penchant.solvers.pattern import Features
-from penchant.solvers.problem import LocalProblem
+from penchant.solvers.problem import HalfStep, Problem
 
-# These were chosen on hold-outs of nine public sets, in units of the values' variance.
-# The Wishart hyperprior's expected variance of `p @ q`, and of a bias.
-_PRODUCT_VARIANCE, _BIAS_VARIANCE = 0.13, 0.1
-# Its degrees of freedom: this many, and more where rows have few ratings for their rank.
-_FREEDOM, _SPARSE_FREEDOM = 40, 0.05
-# Above this noise precision its scale shrinks by this power, so unused factors stay small.
-_HIGH_PRECISION, _NARROWING = 3, 0.75
-_WIDE_START = 1.4  # a start narrower than the posterior takes hundreds of sweeps to open up
-_WEIGHT_SHAPE = 20  # of the noise weights' Gamma prior; less lets skewed ratings bias the fit
+# The chain starts with this variance of `p @ q` and of a bias. Both are sampled from then on.
+_START_VARIANCE = 0.13
+# The Wishart hyperprior has this many more degrees of freedom for each row and each factor that a
+# rating must pay for. With fewer, sparse rows would shape the covariance after their own noise.
+_SPARSE_FREEDOM = 0.07
+# The shape of the noise weights' Gamma prior. Sampling it fits the noise better and the mean worse:
+# on a skewed scale, low raters are the erratic ones, and would count for too little.
+_WEIGHT_SHAPE = 20
 _TEMPERING_COUNT = 300  # a row with this many ratings uses the root of the other side's weights
 
 
@@ -30,57 +33,65 @@ class Chain:
 
     def __init__(
         self,
-        problem: LocalProblem,
+        problem: Problem,
         side: int,
         rank: int,
         features: Features,
+        units: tuple[float, float],
         rng: np.random.Generator,
     ) -> None:
         self.problem, self.side, self.rank, self.rng = problem, side, rank, rng
         self.counts, self.features = problem.effective_counts[side], features
+        self.offset, self.scale = units
         rows, size = len(self.counts), len(features.groups)
         self._feature_gram = cross(features.values, features.values)[:size, :size]
         self._penalties = np.append(1.0, np.full(features.groups.max(), 100.0))
-        variance = (_PRODUCT_VARIANCE / rank) ** 0.5
-        self.draw = normal_rows(rows, rank + 1, (_WIDE_START * variance) ** 0.5, rng)
+        variance = (_START_VARIANCE / rank) ** 0.5
+        self.draw = normal_rows(rows, rank + 1, variance**0.5, rng)
         """The current sample of every row."""
         self.mean = aligned(rows, rank + 1)
         """The conditional mean that it was drawn around."""
         self.weight = np.ones(rows, np.float32)
+        self.noise = 1.0
+        """What this side's weights multiply a typical rating's variance by."""
+        self._shares = (self.counts / self.counts.sum()).astype(np.float32)
         self._design = aligned(problem.shape[1 - side], rank + 1)
-        self._freedom = _FREEDOM + _SPARSE_FREEDOM * rows * rank / self.counts.mean()
-        self._scatter = self._freedom * np.diag([variance] * rank + [_BIAS_VARIANCE])
+        self._freedom = 40 + _SPARSE_FREEDOM * rows * rank / max(self.counts.mean(), 1)
+        self._scatter = self._freedom * np.array([variance] * rank + [_START_VARIANCE])
 
-    def sweep(self, other: "Chain", precision: float, sample_weights: bool) -> float:
-        """Draw the prior, the rows and their weights. Gives the mean weighted squared error."""
-        offset, scale = self.problem.moments.units()
+    def sweep(
+        self,
+        other: "Chain",
+        precision: float,
+        relaxation: float,
+        likelihood: Callable[[DirectStep, int], HalfStep] | None = None,
+    ) -> Floats:
+        """Draw the prior and the rows. Gives each row's squared error, by the other's weights."""
         size = self.rank + 1
-        root, coefficients = self._draw_prior(precision / (self.noise * other.noise))
+        root, coefficients = self._draw_prior()
         unwhiten = np.linalg.inv(root)
         multiply(other.draw, unwhiten.T[:-1], self._design)
         self._design[:, size - 1] += unwhiten[-1, -1]  # the bias's constant 1: root is triangular
         multiply(self.features.values, coefficients, self.mean)
-        shifts = other.draw[:, self.rank] + np.float32(offset / scale)
+        multiply(self.draw, root, self.draw)
+        shifts = other.draw[:, self.rank] + np.float32(self.offset / self.scale)
         weights = precision * other.tempered_weights(self.counts.mean())
         ridge = np.array([np.ones(size), np.zeros(size)])
         key, unit = draw_key(self.rng), self.problem.moments.unit_weight
-        step = DirectStep.of(self._design, shifts, weights, 1 / scale, ridge, key, unit)
+        step = DirectStep.of(self._design, shifts, weights, 1 / self.scale, ridge, key, unit)
+        step = replace(step, relaxation=relaxation)
         errors = np.empty(len(self.counts), np.float32)
-        self.problem.solve(self.side, step, self.mean, errors, np.sqrt(self.weight), self.draw)
+        blocks = self.mean, errors, np.sqrt(self.weight), self.draw
+        self.problem.solve(self.side, likelihood(step, self.side) if likelihood else step, *blocks)
         multiply(self.mean, unwhiten, self.mean)
         multiply(self.draw, unwhiten, self.draw)
-        if sample_weights:
-            self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype("f")
-            self.weight /= _WEIGHT_SHAPE + errors / 2
-        return (
-            float(np.dot(errors, self.weight.astype(np.float64)))
-            / self.problem.moments.effective_size
-        )
+        return errors
 
-    @property
-    def noise(self) -> float:
-        """What this side's weights multiply a typical rating's variance by."""
-        return float(np.average(1 / self.weight, weights=self.counts))
+    def draw_weights(self, errors: Floats) -> None:
+        """Draw each row's noise weight, given its squared error in units of the noise."""
+        self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype(np.float32)
+        self.weight /= _WEIGHT_SHAPE + errors / 2
+        self.noise = float(np.sum(self._shares / self.weight))
 
     def tempered_weights(self, other_count: float) -> Floats:
         """The noise weights for solving the other side, which has `other_count` ratings a row.
@@ -88,30 +99,30 @@ class Chain:
         Weighting lowers an estimate's variance but biases it towards consistent raters. A row with
         many ratings has little variance left, so it gets weights nearer to 1.
         """
-        power = _TEMPERING_COUNT / (_TEMPERING_COUNT + other_count)
-        tempered = self.weight ** np.float32(power)
-        return tempered / np.float32(np.average(tempered / self.weight, weights=self.counts))
+        tempered = self.weight ** np.float32(_TEMPERING_COUNT / (_TEMPERING_COUNT + other_count))
+        return np.asarray(tempered / np.sum(self._shares * tempered / self.weight))
 
-    def _draw_prior(self, precision: float) -> tuple[Doubles, Doubles]:
-        """Draw `L`, and the coefficients `B @ L`, from their normal-Wishart conditional."""
+    def _draw_prior(self) -> tuple[Doubles, Doubles]:
+        """Draw `L` and `B @ L` from their normal-Wishart conditional, and then their own priors."""
         rng, size, groups = self.rng, self.rank + 1, self.features.groups
         inverse_root = np.linalg.inv(
             np.linalg.cholesky(self._feature_gram + np.diag(self._penalties[groups]))
         )
         explained = inverse_root @ cross(self.features.values, self.draw)[: len(groups), :size]
         total = cross(self.draw, self.draw)[:size, :size]
-        scatter = (
-            self._scatter * min(1, _HIGH_PRECISION / precision) ** _NARROWING
-            + total
-            - explained.T @ explained
-        )
-        scatter += 1e-6 * np.diag(np.diag(total))  # covers the rounding of the difference
-        freedom = self._freedom + len(self.counts) + size - np.arange(size)
-        bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(
-            rng.chisquare(freedom) ** 0.5
-        )
+        scatter = total - explained.T @ explained
+        scatter += np.diag(self._scatter + 1e-6 * np.diag(total))  # covers the difference's rounding
+        freedom = self._freedom + size + len(self.counts) - np.arange(size)
+        bartlett = np.tril(rng.standard_normal((size, size)), -1)
+        bartlett += np.diag(rng.chisquare(freedom) ** 0.5)
         root = np.linalg.cholesky(np.linalg.inv(scatter)) @ bartlett
         coefficients = inverse_root.T @ (explained @ root + rng.standard_normal(explained.shape))
+
         squares = np.bincount(groups, np.sum(coefficients**2, axis=1))
         self._penalties = rng.gamma(1 + np.bincount(groups) * size / 2, 1 / (1e-3 + squares / 2))
+        # The Wishart's scale: one number that all the factors share, and one for the bias.
+        precisions = np.sum(root**2, axis=1)
+        for part in (slice(0, -1), slice(-1, None)):
+            shape = 1 + (self._freedom + size) * len(precisions[part]) / 2
+            self._scatter[part] = rng.gamma(shape, 2 / (precisions[part].sum() + 1 / self._freedom))
         return root, coefficients

@@ -65,6 +65,12 @@ class Moments(NamedTuple):
         low = float(str(np.float32(self.lowest))) if self.at_lowest > 1 else -math.inf
         return low, float(str(np.float32(self.highest))) if self.at_highest > 1 else math.inf
 
+    @property
+    def two_valued(self) -> bool:
+        """Whether there are exactly two values, and each of them repeats."""
+        at_ends = self.at_lowest, self.at_highest
+        return self.lowest < self.highest and sum(at_ends) == self.size and min(at_ends) > 1
+
     def units(self, centred: bool = True) -> tuple[float, float]:
         """The offset and the scale that standardize the values. The scale is never zero."""
         offset = self.mean if centred else 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from penchant.kernels.arrays import Floats, Indices, align
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.streams import normal_rows
-from penchant.solvers.problem import LocalProblem
+from penchant.solvers.problem import Problem
 
 _FEWEST_VECTORS, _MOST_VECTORS = 62, 254  # with two more columns, whole cache lines
 _OVERSAMPLING = 18  # let the wanted ones converge in a few passes
@@ -27,7 +27,7 @@ class Features(NamedTuple):
     """For each column, the group that shares one ridge penalty."""
 
 
-def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Generator) -> Features:
+def row_features(problem: Problem, side: int, rank: int, rng: np.random.Generator) -> Features:
     """A constant, the log count, the pattern's singular vectors, and the attributes."""
     logs = np.log(problem.counts[side]).astype(np.float32)
     pattern = _singular_vectors(
@@ -45,22 +45,22 @@ def row_features(problem: LocalProblem, side: int, rank: int, rng: np.random.Gen
 
 
 def _singular_vectors(
-    problem: LocalProblem, side: int, count: int, rng: np.random.Generator
+    problem: Problem, side: int, count: int, rng: np.random.Generator
 ) -> Floats:
     """Randomized SVD (Halko et al., 2011) of the 0/1 matrix, scaled down in busy rows."""
-    own, other = problem.rows(side), problem.rows(1 - side)
-    own_scale = (own.counts**-0.5).astype(np.float32)[:, None]
-    other_scale = (other.counts**-0.25).astype(np.float32)[:, None]
+    own, other = problem.counts[side], problem.counts[1 - side]
+    own_scale = (own**-0.5).astype(np.float32)[:, None]
+    other_scale = (other**-0.25).astype(np.float32)[:, None]
     vectors = normal_rows(len(own), count + _OVERSAMPLING, 1.0, rng)
     for _ in range(_PASSES):
         vectors *= own_scale
-        image = other.sums(vectors)
+        image = problem.sums(1 - side, vectors)
         image *= other_scale
         eigenvalues, basis = np.linalg.eigh(cross(image, image))
         nonzero = eigenvalues > 1e-6 * eigenvalues[-1]
         multiply(image, basis[:, nonzero] / np.sqrt(eigenvalues[nonzero]), image)
         image *= other_scale
-        vectors = own.sums(image)
+        vectors = problem.sums(side, image)
         vectors *= own_scale
     basis = np.linalg.eigh(cross(vectors, vectors))[1]
     return multiply(vectors, basis[:, ::-1][:, :count])[:, :count]

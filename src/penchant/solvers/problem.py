@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.kernels import threads
-from penchant.kernels.arrays import Floats, Offsets
+from penchant.kernels.arrays import Floats, Offsets, aligned
 from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import effective_counts
 from penchant.solvers.moments import Moments
@@ -43,12 +43,26 @@ class _EffectiveCounts(NamedTuple):
         solution[:] = effective_counts(rows, self.unit_weight)
 
 
+class _Sums(NamedTuple):
+    dense: Floats
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        return 8 * self.dense.shape[1], 8 * self.dense.shape[1]
+
+    def __call__(self, rows: CSR, first: int, solution: Floats) -> None:
+        with threads.using(1):
+            solution[:] = rows.sums(self.dense)
+
+
 class Problem(ABC):
     """Ratings wherever they are held. Every row and column has at least one."""
 
     counts: tuple[Offsets, Offsets]
     """The number of ratings of each user, and of each item."""
     moments: Moments
+    attributes: tuple[Floats | None, Floats | None] = (None, None)
+    """Any features of the users, and of the items."""
 
     @abstractmethod
     def solve(self, side: int, step: HalfStep, *blocks: Floats) -> None:
@@ -56,12 +70,18 @@ class Problem(ABC):
 
     @abstractmethod
     def sample(self, share: float, rng: np.random.Generator) -> CSR:
-        """All the ratings of a random share of the users."""
+        """All the ratings of the users that `chosen_users` draws."""
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of users and of items."""
         return len(self.counts[USERS]), len(self.counts[ITEMS])
+
+    def sums(self, side: int, dense: Floats) -> Floats:
+        """For each row of a side, the sum of an aligned matrix's rows at its columns."""
+        totals = aligned(self.shape[side], dense.shape[1])
+        self.solve(side, _Sums(dense), totals)
+        return totals
 
     @cached_property
     def effective_counts(self) -> tuple[NDArray[Any], ...]:

@@ -38,6 +38,8 @@ class Trainer(ABC, Generic[Result]):
     tolerance: float | None = None
     patience: float = 5
     """How many epochs without a better validation error end the fit."""
+    finished = False
+    """Set by a trainer that needs no more epochs."""
     remedy = "Check the data and the starting factors for extreme values."
 
     @abstractmethod
@@ -74,6 +76,7 @@ def train(
         curve.append(Epoch(time.perf_counter() - began, error, held_out))
         if progress is not None:
             progress(type(trainer.settings).__name__, epoch + 1, trainer.epochs)
-        if stalled == _STALLED_EPOCHS or (best is not None and epoch - best[1] >= trainer.patience):
+        done = trainer.finished or stalled == _STALLED_EPOCHS
+        if done or (best is not None and epoch - best[1] >= trainer.patience):
             break
     return trainer.result() if best is None else best[2], tuple(curve)
