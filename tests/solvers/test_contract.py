@@ -9,8 +9,6 @@ import pytest
 import penchant
 from penchant import ALS, SGD, Bayesian, CoordinateDescent, ImplicitALS
 from penchant.errors import DivergenceError, LimitError, PenchantWarning, SettingError
-from penchant.solvers.bayesian import BayesianTrainer
-from penchant.solvers.problem import LocalProblem
 
 PENALIZED = [SGD, CoordinateDescent, ALS]
 
@@ -94,14 +92,12 @@ def test_bayesian_recovers_a_planted_matrix_down_to_its_noise():
     assert rmse(model, *np.divmod(np.arange(truth.size), 300), truth.ravel()) < 0.06
 
 
-def test_the_samplers_prior_follows_the_noise_however_weights_and_precision_share_it(train):
-    problem, draws = LocalProblem(train.pairs), []
-    for weight in 1, 1 / 64:
-        users, items = BayesianTrainer(Bayesian(4), problem, None, np.random.default_rng(0)).chains
-        items.weight *= weight
-        users.sweep(items, 2 / weight, sample_weights=False)
-        draws.append(users.draw)
-    np.testing.assert_allclose(*draws, atol=1e-3)
+def test_the_sampler_stops_once_its_average_has_settled():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(300, 1)) + rng.normal(size=200) + rng.normal(size=(300, 200))
+    model = penchant.fit(table, Bayesian(2))
+    assert 30 < len(model.curve) == model.settings[0].epochs < 150
+    assert fingerprint(penchant.fit(table, model.settings[0])) == fingerprint(model)
 
 
 @pytest.mark.parametrize("kind", PENALIZED)

@@ -14,14 +14,24 @@ _UNKNOWN = pl.Series("unknown", unknown.LABELS)
 
 
 def predictions(
-    model: Model, users: Any, items: Any, history: Any, level: float | None
+    model: Model,
+    users: Any,
+    items: Any,
+    history: Any,
+    time: Any,
+    level: float | None,
+    probabilities: bool,
 ) -> pl.DataFrame:
     """`users` is a series with a user for each item, or one user, or None for a visitor."""
     items = items if isinstance(items, pl.Series) else read_ids(items, "item")
-    numbers = {"prediction": model.predict(users, items, history=history)}
+    numbers = {"prediction": model.predict(users, items, history=history, time=time)}
     if level is not None:
-        ends = model.interval(users, items, level, history=history, unknown="ignore")
+        ends = model.interval(users, items, level, history=history, time=time, unknown="ignore")
         numbers["low"], numbers["high"] = ends
+    if probabilities:
+        rows = model.probabilities(users, items, history=history, time=time, unknown="ignore")
+        levels = () if model.levels is None else model.levels
+        numbers |= {f"p_{value:.7g}": row for value, row in zip(levels, rows.T, strict=True)}
     return _pairs(model, users, items, numbers)
 
 

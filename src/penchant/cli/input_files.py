@@ -168,11 +168,13 @@ class Files:
         listed = self._keyed(read_ids, path, side)
         return [*named, *listed] if named else listed
 
-    def pairs(self, path: str) -> Any:
-        """Read pairs of a user and an item."""
+    def pairs(self, path: str, timed: bool = False) -> Any:
+        """Read pairs of a user and an item, with their times if those matter."""
         from penchant.io.id_lists import read_pairs
 
-        return _reported(path, self._call(read_pairs, path, self._given(path)))
+        return _reported(
+            path, self._call(read_pairs, path, self._given(path), time=None if timed else False)
+        )
 
     def lists(self, path: str) -> Any:
         """Read another tool's lists."""

@@ -55,6 +55,8 @@ def predict(
     item: Ids = (),
     history: File = None,
     interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
+    probabilities: bool = False,
+    at: Annotated[str | None, Parameter(metavar="TIME")] = None,
     output: Output = Output(),
     reading: HistoryReading = HistoryReading(),
 ) -> None:
@@ -67,12 +69,13 @@ def predict(
         item: An item's id or title, in place of a file. May be repeated.
         history: One person's ratings: a visitor's, or more of those of --user.
         interval: Add the low and high between which this share of ratings fall, such as 0.9.
+        probabilities: Add the chance of each value of the scale, as the columns p_1, p_2 and so on.
+        at: A date or a number to predict for. By default, each row's time in the table, or now.
     """
     from penchant.cli import frames
 
-    output.write(
-        frames.predictions(*_pairs(model, pairs, user, item, history, output, reading), interval)
-    )
+    asked = _pairs(model, pairs, user, item, history, output, reading, timed=at is None)
+    output.write(frames.predictions(*asked[:4], at or asked[4], interval, probabilities))
 
 
 def score(
@@ -97,7 +100,7 @@ def score(
     """
     from penchant.cli import frames
 
-    output.write(frames.scores(*_pairs(model, pairs, user, item, history, output, reading)))
+    output.write(frames.scores(*_pairs(model, pairs, user, item, history, output, reading)[:4]))
 
 
 def _pairs(
@@ -108,8 +111,11 @@ def _pairs(
     history: str | None,
     output: Output,
     reading: Reading,
-) -> tuple["Model", Any, Any, Any]:
-    """The model, and the users, the items and the history to ask it about."""
+    timed: bool = False,
+) -> tuple["Model", Any, Any, Any, Any]:
+    """The model, and the users, the items, the history and the times to ask it about."""
+    from penchant.model.attributes import state_of
+
     one_person = user is not None or history is not None
     if not (pairs or item) or (item and not one_person) or (item and pairs):
         raise SettingError(
@@ -120,11 +126,12 @@ def _pairs(
     output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     if pairs and not one_person:
-        read = files.pairs(pairs)
-        users, items = read.users, read.items
+        rating = state_of(fitted).ranker.rating_model
+        read = files.pairs(pairs, timed and rating is not None and rating.drift is not None)
+        users, items, times = read.users, read.items, read.times
     else:
-        users, items = user, files.ids(pairs, "item", _items(fitted, item))
-    return fitted, users, items, files.history(history, fitted)
+        users, items, times = user, files.ids(pairs, "item", _items(fitted, item)), None
+    return fitted, users, items, files.history(history, fitted), times
 
 
 def recommend(

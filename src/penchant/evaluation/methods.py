@@ -91,7 +91,9 @@ class Fitted(Method):
         return (items for items, _ in batches)
 
     def _pairs(self) -> Pairs:
-        return Pairs(self.test.users, self.test.items)
+        drift, events = state_of(self.model).rating_model().drift, self.test.data.events
+        timed = drift is not None and events.time_kind == ("date" if drift.dated else "number")
+        return Pairs(self.test.users, self.test.items, None, self.test.times if timed else None)
 
 
 class GivenLists(Method):

@@ -99,7 +99,8 @@ def fit(
             for_ratings = Bayesian() if client is None else ALS()
             solvers = _named(solver) or default_solvers(held.kind, for_ratings)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
-            job = Job(held.problem, held.vocabularies, held.kind, rng, report)
+            timed = held.history if held.read is not None and held.read.events.has_clock else None
+            job = Job(held.problem, held.vocabularies, held.kind, rng, report, timed)
             state = job.run(solvers, given_bounds, validation, first)
             learns = getattr(solver, "is_default", solver is None) or len(solvers) > 1
             learns = learns and (histories or client is None)

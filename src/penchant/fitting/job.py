@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from penchant import limits
-from penchant.data.events import Kind
+from penchant.data.events import Events, Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
 from penchant.fitting import search
@@ -17,6 +17,7 @@ from penchant.io.reading import read
 from penchant.kernels.arrays import padded
 from penchant.model.ranker import Ranker
 from penchant.model.state import ModelState
+from penchant.scorers.rating_drift import with_time_effects
 from penchant.scorers.registry import fixed_sum
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.factors import Confidence, ImplicitFactors, RatingFactors, Start
@@ -36,6 +37,8 @@ class Job:
     kind: Kind
     rng: np.random.Generator
     progress: Progress | None
+    history: Callable[[], Events] | None = None
+    """Gives the problem's ratings with their times, if they have a clock."""
 
     def run(
         self,
@@ -88,6 +91,8 @@ class Job:
         trainer = TRAINERS[type(solver)](solver, self.problem, start, self.rng)
         self._check_support(trainer.settings)
         part, curve = train(trainer, validate, self.progress)
+        if isinstance(solver, Bayesian) and self.history is not None:
+            part = with_time_effects(part, self.history(), curve[-1].training_rmse or 0, self.rng)
         return part, trainer.settings, curve
 
     def _fit_implicit(

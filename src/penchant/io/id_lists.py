@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias, Unpack
 
 import polars as pl
 
+from penchant.data.events import TICKS
 from penchant.data.ratings import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.io.columns import ColumnOptions, ColumnPicker
@@ -16,6 +17,7 @@ from penchant.io.options import Column, FileOptions
 from penchant.io.paths import is_file
 from penchant.io.sources import open_table
 from penchant.io.table import Table
+from penchant.io.times import read_times
 from penchant.io.values import NoRowsError
 
 Side: TypeAlias = Literal["user", "item"]
@@ -28,6 +30,8 @@ class IdPairs:
     users: pl.Series
     items: pl.Series
     report: Report
+    times: pl.Series | None = None
+    """Dates or numbers, if they were asked for and the table has them."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -38,17 +42,27 @@ def read_pairs(
     *,
     user: Column | None = None,
     item: Column | None = None,
+    time: Column | Literal[False] | None = False,
+    day_first: bool | None = None,
     **options: Unpack[FileOptions],
 ) -> IdPairs:
-    """The user and item columns of a table. Its other columns are not looked at."""
-    wanted = ColumnOptions(user, item, rating=False, time=False, event=False, weight=False)
+    """The user and item columns of a table. With `time=None`, also any column of times."""
+    wanted = ColumnOptions(user, item, rating=False, time=time, event=False, weight=False)
     if isinstance(data, tuple):
         data = dict(zip(("user", "item"), data, strict=False))
     with open_table(data, options, Hints(wanted.names())) as table:
         chosen = columns_of(table, wanted)
-        users, items = read_id_columns(table, {"user": chosen.user, "item": chosen.item})
-        taken = table.columns_used({"user": chosen.user, "item": chosen.item})
-        return IdPairs(users, items, Report([counted(len(users), "pair"), *table.notes, taken]))
+        ids, times = {"user": chosen.user, "item": chosen.item}, None
+        timed = {} if chosen.time is None else {"time": chosen.time}
+        users, items, *cells = read_id_columns(table, ids, *timed.values())
+        if chosen.time is not None:
+            place = f"{table.source}, {table.label(chosen.time)}"
+            ticks, kind = read_times(cells[0], place, day_first)
+            times = (
+                pl.Series(ticks).cast(pl.Datetime) if kind == "date" else pl.Series(ticks / TICKS)
+            )
+        notes = counted(len(users), "pair"), *table.notes, table.columns_used(ids | timed)
+        return IdPairs(users, items, Report(notes), times)
 
 
 def read_ids(
@@ -93,12 +107,17 @@ def _counts_rows(table: Table) -> bool:
     return numbered and second.n_unique() == len(second)
 
 
-def read_id_columns(table: Table, columns: dict[str, int]) -> list[pl.Series]:
-    """Some columns of a table as ids, each under its given name."""
+def read_id_columns(table: Table, columns: dict[str, int], *plain: int) -> list[pl.Series]:
+    """Some columns of a table as ids, each under its given name, and then others as they are."""
     readers = {name: IdColumn(table, at) for name, at in columns.items()}
-    for batch in table.batches({at: readers[name].form for name, at in columns.items()}):
+    forms: dict[int, Any] = {at: readers[name].form for name, at in columns.items()}
+    pieces: dict[int, list[pl.Series]] = {at: [] for at in plain}
+    for batch in table.batches(forms | dict.fromkeys(plain)):
+        for at, cells in pieces.items():
+            cells.append(batch[str(at)])
         for reader in readers.values():
             reader.check(batch)
             reader.add(batch)
     encoded = {name: reader.encode() for name, reader in readers.items()}
-    return [ids.series(indices).alias(name) for name, (ids, indices) in encoded.items()]
+    named = [ids.series(indices).alias(name) for name, (ids, indices) in encoded.items()]
+    return named + [pl.concat(cells) for cells in pieces.values()]

@@ -76,7 +76,12 @@ class Times(NamedTuple):
     time_kind: TimeKind
 
 
-def read_times(cells: pl.Series, place: str, day_first: bool | None) -> Times:
+def read_times(
+    cells: pl.Series,
+    place: str,
+    day_first: bool | None,
+    remedy: str = "Correct it, or leave the column out with time=False (--no-time).",
+) -> Times:
     """Dates and timestamps as microseconds since 1970, and other numbers in millionths."""
     kind: TimeKind = "date"
     if cells.dtype.base_type() in (pl.Categorical, pl.Enum):
@@ -92,10 +97,25 @@ def read_times(cells: pl.Series, place: str, day_first: bool | None) -> Times:
     if times.has_nulls():
         cell = cells.filter(times.is_null())[0]
         raise InputError(
-            f"{place}: {'a blank' if cell is None else quoted(cell)} is not a time. Correct it, "
-            "or leave the column out with time=False (--no-time)."
+            f"{place}: {'a blank' if cell is None else quoted(cell)} is not a time. {remedy}"
         )
     return Times(times.to_numpy(), kind)
+
+
+def read_moments(time: Any, dates_allowed: bool) -> Offsets:
+    """The `time` argument of a prediction: one date, datetime, text or number, or a sequence."""
+    cells = time
+    if not isinstance(time, pl.Series):
+        array = np.ravel(time)
+        array = array.astype("datetime64[us]") if array.dtype.kind == "M" else array
+        cells = pl.Series(array.tolist() if array.dtype == object else array, strict=False)
+    if not len(cells):
+        return np.empty(0, np.int64)
+    if is_dates(cells) and not dates_allowed:
+        raise InputError(
+            f"time is the date {cells[0]}, and this model's times are plain numbers. Give one."
+        )
+    return read_times(cells, "time", None, "Give a date, or a number as in the data.").times
 
 
 def read_dates(cells: pl.Series, place: str, day_first: bool | None) -> pl.Series:

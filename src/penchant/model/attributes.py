@@ -35,6 +35,7 @@ class ModelAttributes:
 
     `offset + user_bias[u] + item_bias[i] + user_factors[u] @ item_factors[i]`, clipped to
     `bounds`, is the prediction. A model that only ranks shows its ranking factors and zero biases.
+    The biases are those of now. For `Bayesian` on two values, the sum is the higher one's log-odds.
     Lists and neighbours come from other vectors, which `embeddings` gives.
     """
 
@@ -95,7 +96,7 @@ class ModelAttributes:
 
     @property
     def offset(self) -> float:
-        """The mean rating, or zero without biases."""
+        """The mean rating, as log-odds where the sum is; or zero without biases."""
         return self._state.rating_model().offset if self.predicts else 0.0
 
     @property
@@ -202,11 +203,9 @@ class ModelAttributes:
     def _bias(self, side: int) -> Floats:
         if (rating := self._state.ranker.rating_model) is None:
             return _read_only(np.zeros(len(self._everyone[side]), np.float32))
-        bias, blank = (
-            rows.bias * np.float32(rating.scale)
-            for rows in (rating.sides[side], rating.newcomers(side, 1))
-        )
-        return self._for_everyone(side, bias, blank)
+        level = 0 if rating.drift is None else rating.drift.levels_now[side][:-1]
+        bias, blank = rating.sides[side].bias + level, rating.newcomers(side, 1).bias
+        return self._for_everyone(side, bias * rating.scale, blank * rating.scale)
 
 
 def state_of(model: ModelAttributes) -> ModelState:

@@ -14,7 +14,7 @@ from penchant.drafts import WAIT
 from penchant.errors import SettingError
 from penchant.io.output import PathLike
 from penchant.kernels import threads
-from penchant.kernels.arrays import Floats, Indices
+from penchant.kernels.arrays import Doubles, Floats, Indices
 from penchant.limits import real, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
@@ -27,7 +27,7 @@ from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
 from penchant.model.predictor import Predictor
 from penchant.model.provenance import Provenance
-from penchant.model.requests import pairs_of, visitor_log
+from penchant.model.requests import pairs_at, pairs_of, visitor_log
 from penchant.model.rules import Rules
 from penchant.model.scores import list_scores
 from penchant.model.similarity import Similarity
@@ -57,17 +57,29 @@ class Model(ModelAttributes):
 
     Wherever it takes `history`, that is one person's `{item: value}`, list of items or exported
     file. It stands for a visitor, or adds to what the model holds of the user named beside it.
+
+    Wherever it takes `time`, that is a date or a number as in the data, or one for each pair. The
+    default is now: the time of the newest rating. Only `Bayesian` learns effects of time.
     """
 
     def predict(
-        self, users: Any, items: Any, *, history: Any = None, unknown: Unknown = "warn"
+        self,
+        users: Any,
+        items: Any,
+        *,
+        history: Any = None,
+        time: Any = None,
+        unknown: Unknown = "warn",
     ) -> Any:
-        """The predicted rating: a float for two ids, and an array if either is a sequence."""
+        """The predicted rating: a float for two ids, and an array if either is a sequence.
+
+        For data with the values 0 and 1, the default model gives the probability of a 1.
+        """
         predictor, lookup = self._predictor, Lookup(self._state, unknown)
-        pairs = pairs_of(self._state, users, items, history, lookup)
+        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
         lookup.report(_PREDICTED)
         values = predictor.predict(pairs)
-        return values.item() if is_one_id(users) and is_one_id(items) else values
+        return values.item() if _is_one_pair(users, items, time) else values
 
     def interval(
         self,
@@ -76,15 +88,38 @@ class Model(ModelAttributes):
         level: float = 0.9,
         *,
         history: Any = None,
+        time: Any = None,
         unknown: Unknown = "warn",
     ) -> tuple[Any, Any]:
         """The `(low, high)` between which this share of such ratings fall, shaped as `predict`."""
         predictor, lookup = self._predictor, Lookup(self._state, unknown)
         level = real("level", level, 1e-6, 1 - 1e-6)
-        pairs = pairs_of(self._state, users, items, history, lookup)
+        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
         lookup.report(_PREDICTED)
         low, high = predictor.interval(pairs, level)
-        return (low.item(), high.item()) if is_one_id(users) and is_one_id(items) else (low, high)
+        return (low.item(), high.item()) if _is_one_pair(users, items, time) else (low, high)
+
+    def probabilities(
+        self,
+        users: Any,
+        items: Any,
+        *,
+        history: Any = None,
+        time: Any = None,
+        unknown: Unknown = "warn",
+    ) -> Doubles:
+        """The chance of each of `levels`: a row for each pair, or that row alone for two ids."""
+        predictor, lookup = self._predictor, Lookup(self._state, unknown)
+        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
+        lookup.report(_PREDICTED)
+        rows = predictor.probabilities(pairs)
+        return rows[0] if _is_one_pair(users, items, time) else rows
+
+    @property
+    def levels(self) -> Doubles | None:
+        """The values of the rating scale, ascending. None for counts, or over 32 values."""
+        levels = self._predictor.levels if self.predicts else None
+        return None if levels is None else levels.copy()
 
     def recommend(
         self,
@@ -329,6 +364,10 @@ class Model(ModelAttributes):
     def _scored(self, entry: Any, side: int, found: Indices, scores: np.ndarray) -> list[Any]:
         pairs = zip(self._state.vocabularies[side].labels(found), scores.tolist(), strict=True)
         return [tuple.__new__(entry, pair) for pair in pairs]  # twice as fast as `entry(*pair)`
+
+
+def _is_one_pair(users: Any, items: Any, time: Any) -> bool:
+    return is_one_id(users) and is_one_id(items) and (time is None or np.ndim(time) == 0)
 
 
 def load(path: PathLike) -> Model:

@@ -22,12 +22,29 @@ _GIVE_SCALE = (
 )
 
 
+def pairs_at(state: ModelState, pairs: Pairs, time: Any) -> Pairs:
+    """The pairs with their moments. One moment, or one pair, goes with all of the others."""
+    if time is None:
+        return pairs
+    from penchant.io.times import read_moments
+
+    drift = state.rating_model().drift
+    times = read_moments(time, dates_allowed=drift is None or drift.dated)
+    if len(times) != len(pairs.items) and np.ndim(time) and len(pairs.items) != 1:
+        raise InputError(
+            f"There are {len(pairs.items):,} pairs and {len(times):,} times. Give a time for "
+            "every pair, or one time alone."
+        )
+    users, items, times = (np.array(it) for it in np.broadcast_arrays(*pairs[:2], times))
+    return Pairs(users, items, pairs.visitor, times)
+
+
 def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
     """The pairs to predict. One id on either side goes with every id on the other."""
     if history is not None:
         if not is_one_id(users):
             raise SettingError("A history is one person's. Give None or one id as the user.")
-        visitor = visitor_log(state, users, history, lookup, valued=True).pairs
+        visitor = visitor_log(state, users, history, lookup, valued=True)
         columns = lookup.many(ITEMS, items)
         return Pairs(np.zeros(len(columns), np.int32), columns, visitor)
     if users is None:

@@ -9,6 +9,7 @@ import numpy as np
 from penchant import limits
 from penchant.kernels.arrays import Doubles, Floats
 from penchant.limits import real, whole
+from penchant.scorers import rating_drift
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.changes import Renumbering, Update
 from penchant.scorers.saved import FLOAT32_MAX, SIDES, Arrays, Saved, require
@@ -59,7 +60,8 @@ class RatingScorer(Scorer):
 
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         sides = self._renumbered_side(USERS, users), self._renumbered_side(ITEMS, items)
-        return replace(self, model=replace(self.model, sides=sides))
+        drift = self.model.drift and rating_drift.renumbered(self.model.drift, users, items)
+        return replace(self, model=replace(self.model, sides=sides, drift=drift))
 
     def _renumbered_side(self, side: int, numbering: Renumbering) -> SideFactors:
         old, new = self.model.sides[side], self.model.newcomers(side, numbering.size)
@@ -81,6 +83,8 @@ class RatingScorer(Scorer):
         """
         grown = self.renumbered(update.users, update.items)
         model, first, again, newcomers = grown.model, [], [], []
+        if model.link and not np.isin(update.batch.cells.data, np.array(model.link, "f")).all():
+            model = model.without_link()
         for touched in update.touched:
             if not len(touched.rows):
                 continue
@@ -100,7 +104,7 @@ class RatingScorer(Scorer):
                 own.factors[rows], own.bias[rows] = solved.factors, solved.bias
         for side, rows, before, after in update.grazed:
             newton_step(model, side, rows, (before, after), update.counts)
-        return grown
+        return replace(grown, model=rating_drift.updated(self.model, model, update))
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {}
@@ -111,6 +115,9 @@ class RatingScorer(Scorer):
             arrays |= {f"{name}.prior.{key}": array for key, array in rows.prior._asdict().items()}
         keys = "rank", "offset", "scale", "biases", "nonnegative", "sweeps", "unit_weight"
         settings = {key: getattr(self.model, key) for key in keys}
+        if self.model.drift is not None:
+            settings["drift"], of_drift = rating_drift.to_arrays(self.model.drift)
+            arrays |= of_drift
         return settings | {"link": self.model.link, "bias_weight": self.bias_weight}, arrays
 
     @classmethod
@@ -126,6 +133,7 @@ class RatingScorer(Scorer):
             whole("sweeps", settings["sweeps"], 1, 100),
             real("unit_weight", settings["unit_weight"], 1e-45, FLOAT32_MAX),
             _saved_link(settings.get("link")),
+            rating_drift.from_arrays(settings["drift"], saved) if "drift" in settings else None,
         )
         return cls(model, real("bias_weight", settings["bias_weight"], 0, 1))
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, cast
 
 from penchant.data.ids import canonical
-from penchant.errors import PenchantError, SettingError, UnknownIdError
+from penchant.errors import InputError, PenchantError, SettingError, UnknownIdError
 from penchant.limits import check_limit
 from penchant.model import unknown
 from penchant.model.attributes import state_of
@@ -61,16 +61,26 @@ class Handlers:
         ]
 
     def predict(self, query: schemas.Predict) -> schemas.Predictions:
-        """Predicted ratings, with intervals on request."""
+        """Predicted ratings, with intervals and probabilities on request."""
         model, user, level = self._model, query.user, query.level
         (history, unmatched), items = self._history(query), _items_of(query)
-        values = model.predict(user, items, history=history, unknown="ignore")
-        rows = self._pairs(user, items, "prediction", values.tolist())
+        time = (
+            query.time[0] if isinstance(query.time, list) and len(query.time) == 1 else query.time
+        )
+        if isinstance(time, list) and len(time) != len(items):
+            raise InputError(f"There are {len(items)} items and {len(time)} times. Give one each.")
+        asked: dict[str, Any] = {"history": history, "time": time, "unknown": "ignore"}
+        rows = self._pairs(user, items, "prediction", model.predict(user, items, **asked).tolist())
+        answer: schemas.Predictions = {"predictions": rows, "unknown_items": unmatched}
         if level is not None:
-            lows, highs = model.interval(user, items, level, history=history, unknown="ignore")
+            lows, highs = model.interval(user, items, level, **asked)
             for row, low, high in zip(rows, lows.tolist(), highs.tolist(), strict=True):
                 row["low"], row["high"] = low, high
-        return {"predictions": rows, "unknown_items": unmatched}
+        if query.probabilities:
+            for row, chances in zip(rows, model.probabilities(user, items, **asked), strict=True):
+                row["probabilities"] = chances.tolist()
+            answer["levels"] = [] if model.levels is None else model.levels.tolist()
+        return answer
 
     def score(self, query: schemas.Score) -> schemas.Scores:
         """The scores that lists give these pairs, whether seen or not."""
@@ -150,7 +160,7 @@ class Handlers:
         """Run every handler once, with short and long lists of ids, which use different kernels."""
         ids = [side.ids for side in state_of(self._model).vocabularies]  # those with rows
         user, items = ids[0].item(0), ids[1][:300].tolist()
-        value = self._model.offset if self._model.predicts else 1.0
+        value = state_of(self._model).liked_value
         histories: list[Any] = [{str(item): value for item in items[:size]} for size in (1, 300)]
         asked: list[tuple[Any, schemas.Query]] = [
             (self.similar, schemas.Similar(item=items[0])),
@@ -171,7 +181,10 @@ class Handlers:
                 (self.recommend, schemas.RecommendBody(**who, only=items, exclude=["none"])),
                 (self.recommend, schemas.RecommendBody(**who, repeats=True)),
                 (self.recommend, schemas.RecommendBody(**who, repeats="only")),
-                (self.predict, schemas.PredictBody(**who, item=items, level=0.9)),
+                (
+                    self.predict,
+                    schemas.PredictBody(**who, item=items, level=0.9, probabilities=True),
+                ),
                 (self.score, schemas.ScoreBody(**who, item=items)),
                 (self.explain, schemas.ExplainBody(**who, item=items[0])),
             ]

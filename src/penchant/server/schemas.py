@@ -61,6 +61,7 @@ HistoryScale = Annotated[
 _ONLY = Field(description="The items to choose from.")
 _EXCLUDE = Field(description="Items to leave out.")
 _MANY = Field(description="In place of user: gives `lists`, with a list for each of these.")
+_Time = Annotated[float, Field(allow_inf_nan=False)] | Annotated[str, Field(max_length=64)]
 _USERS = Field(description="One user, or a user for each item.")
 _ITEMS = Field(description="One item, or several.")
 
@@ -130,6 +131,10 @@ class Predict(Score):
         ge=1e-6,
         le=1 - 1e-6,
         description="Adds the interval with this share of ratings.",
+    )
+    probabilities: bool = Field(default=False, description="Adds the chance of each rating value.")
+    time: _Time | Annotated[list[_Time], Field(max_length=ROWS, fail_fast=True)] | None = Field(
+        default=None, description="A date or a number, or one for each item. By default, now."
     )
 
 
@@ -278,6 +283,7 @@ class Prediction(TypedDict):
     unknown: Literal["user", "item", "both"] | None
     low: NotRequired[float]
     high: NotRequired[float]
+    probabilities: NotRequired[list[float]]
     title: NotRequired[str | None]
 
 
@@ -285,6 +291,7 @@ class Predictions(TypedDict):
     """In the order asked. `unknown_items` are those of a history that matched no one item."""
 
     predictions: list[Prediction]
+    levels: NotRequired[list[float]]
     unknown_items: list[Id]
 
 

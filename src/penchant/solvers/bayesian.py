@@ -20,10 +20,13 @@ from penchant.solvers.training import Trainer
 # Each draw lands on the far side of its conditional mean (Adler, 1981), which halves the sweeps
 # that an average needs. Nearer 1, the variances would mix too slowly.
 _RELAXATION = 0.75
+# The prior variance of `p @ q` is sampled below a cap, in units of the values' variance or of the
+# logistic noise. Rounded ratings reward an exact fit, so without one the noise can collapse.
+_MOST_VARIANCE, _MOST_LOGISTIC_VARIANCE = 0.13, 1.0
 _BURN_IN = 5  # sweeps, and up to a third of them all while the noise still falls by the factor
 _FALLING = 1.5
 _UNWEIGHTED_SWEEPS = 3  # before that, residuals reflect the random start and not a row's noise
-_SETTLED = 1e-3  # Monte Carlo variance over noise variance; it costs half as much in RMSE
+_SETTLED = 2.5e-4  # Monte Carlo variance over noise variance; it costs half as much in RMSE
 _MAX_PRECISION = 1e4  # noise of 1% of the standard deviation; float32 cannot resolve less
 _CALIBRATION_SAMPLE, _CALIBRATION_RATINGS = 400_000, 8000
 
@@ -75,9 +78,9 @@ class BayesianTrainer(Trainer[RatingFactors]):
             self.offset, self.scale = self.link.logit(moments.mean), LOGIT_SCALE
             sampled = min(moments.size, _CALIBRATION_SAMPLE)
             self._hold_out = HoldOut(min(0.1, _CALIBRATION_RATINGS / sampled), draw_key(rng))
-        units = self.offset, self.scale
+        prior = (self.offset, self.scale), _MOST_LOGISTIC_VARIANCE if self.link else _MOST_VARIANCE
         self.chains = [
-            Chain(problem, side, rank, row_features(problem, side, rank, rng), units, rng)
+            Chain(problem, side, rank, row_features(problem, side, rank, rng), *prior, rng)
             for side in (USERS, ITEMS)
         ]
         if start is not None:
@@ -116,7 +119,9 @@ class BayesianTrainer(Trainer[RatingFactors]):
             if epoch >= _UNWEIGHTED_SWEEPS:
                 chain.draw_weights(errors)
             squares = float(np.sum(errors * chain.weight, dtype=np.float64)) / self.precision
-            self.precision = min(self.rng.gamma(1 + size / 2) / (0.01 + squares / 2), _MAX_PRECISION)
+            self.precision = min(
+                self.rng.gamma(1 + size / 2) / (0.01 + squares / 2), _MAX_PRECISION
+            )
         return users.noise * items.noise / self.precision
 
     def _sweep_logistic(self, relaxation: float) -> float:
@@ -133,7 +138,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
 
     def _has_settled(self, sweeps: int, noise: float) -> bool:
         """It stops only where a fit with this many `epochs` would have had the same burn-in."""
-        if sweeps % 5 or len(self._mean) < max(20, 2 * sweeps / 3):
+        if sweeps % 5 or len(self._mean) < max(30, 2 * sweeps / 3):
             return False
         return self._mean.sampling_variance() < _SETTLED * noise
 

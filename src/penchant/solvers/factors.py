@@ -1,7 +1,7 @@
 """What solvers produce: factors that predict ratings, or factors of implicit feedback."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets, align, al
 from penchant.kernels.pairs import score_pairs
 from penchant.kernels.sparse import CSR
 from penchant.kernels.weights import relative_weights
-from penchant.solvers.logistic import Logistic
+from penchant.solvers.drift import Drift
+from penchant.solvers.logistic import Logistic, sigmoid
 from penchant.solvers.moments import Moments
 
 HIGHEST_PREFERENCE = 1.25  # more would make lists chase the best-rated items
+
+Rows: TypeAlias = Indices | Offsets
 
 
 class Prior(NamedTuple):
@@ -56,6 +59,8 @@ class RatingFactors:
     """The weight of a full rating in the training data."""
     link: Logistic | None = None
     """For two values. The formula then gives the log-odds of the higher one."""
+    drift: Drift | None = None
+    """Any time effects. They are added to the scores by whoever knows the moment."""
 
     def scores(self, users: Indices, items: Indices) -> Floats:
         """The predictions for pairs of rows, before the offset and the scale."""
@@ -85,7 +90,7 @@ class RatingFactors:
                 scores[at] = replace(self, sides=(p, q)).scores(*pairs)
         return self.expected(scores if shifts is None else scores + shifts)
 
-    def residuals(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
+    def residuals(self, cells: CSR, side: int = 0, rows: Rows | None = None) -> Floats:
         """The standardized residuals. `cells` holds a side's `rows`, or all.
 
         Under the logistic link they are the gradient of the log-likelihood, in the same units.
@@ -99,7 +104,20 @@ class RatingFactors:
         residuals -= scores
         return residuals
 
-    def cell_scores(self, cells: CSR, side: int = 0, rows: Offsets | None = None) -> Floats:
+    def working_residuals(self, cells: CSR, side: int = 0, rows: Rows | None = None) -> CSR:
+        """The change of score that each rating asks for, and how far it counts, up to about 1."""
+        weights = relative_weights(cells.weights, self.unit_weight)
+        weights = None if weights is None else np.minimum(weights, 1)
+        if self.link is None:
+            return replace(cells, data=self.residuals(cells, side, rows), weights=weights)
+        logits = self.offset + self.scale * self.cell_scores(cells, side, rows)
+        chances = sigmoid(logits)
+        curvature = np.maximum(4 * chances * (1 - chances), 0.1)
+        changes = 4 * (self.link.outcomes(cells.data) - chances) / (self.scale * curvature)
+        weights = curvature if weights is None else curvature * weights
+        return replace(cells, data=changes, weights=weights)
+
+    def cell_scores(self, cells: CSR, side: int = 0, rows: Rows | None = None) -> Floats:
         """The scores of the cells of a side's `rows`, or of all."""
         own = cells.row_indices() if rows is None else np.repeat(rows.astype("i"), cells.counts)
         return self.scores(cells.indices, own) if side else self.scores(own, cells.indices)
@@ -129,6 +147,19 @@ class RatingFactors:
         )
         row = np.column_stack([own.factors[rows, : self.rank], own.bias[rows]])
         return (row - mean) @ axes, gradient @ axes
+
+    def without_link(self) -> Self:
+        """The linear model that matches a logistic one near its offset, for values beyond two."""
+        assert self.link is not None
+        chance = float(sigmoid(np.array(self.offset)))
+        slope = chance * (1 - chance)
+        users, items = (
+            replace(side, prior=side.prior._replace(ridge=side.prior.ridge / (4 * slope)))
+            for side in self.sides
+        )
+        offset = float(self.expected(np.zeros(1))[0])
+        scale = self.scale * slope * (self.link.high - self.link.low)
+        return replace(self, sides=(users, items), offset=offset, scale=scale, link=None)
 
     def newcomers(self, side: int, size: int) -> SideFactors:
         """Rows with no ratings: each is the prior's mean."""

@@ -121,7 +121,9 @@ class RatingFoldIn:
         size, axes = self.model.rank + 1, self.prior.axes
         design, counts = self.design[row.indices, :size].astype(np.float64), self.counts(row)
         if self.model.link is not None:
-            row = self._solve_logistic(row, self.prior.mean[None] @ axes, np.float32([weight]))[1]
+            row = self._solve_logistic(row, self.prior.mean[None] @ axes, np.full(1, weight, "f"))[
+                1
+            ]
         shifts = self.step.shifts[row.indices, 0]
         weights = weight * self.model.precisions(row, self.side)
         residuals = row.data / self.model.scale - shifts - design @ (self.prior.mean @ axes)

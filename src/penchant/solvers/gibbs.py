@@ -17,8 +17,6 @@ from penchant.kernels.streams import draw_key, normal_rows
 from penchant.solvers.pattern import Features
 from penchant.solvers.problem import HalfStep, Problem
 
-# The chain starts with this variance of `p @ q` and of a bias. Both are sampled from then on.
-_START_VARIANCE = 0.13
 # The Wishart hyperprior has this many more degrees of freedom for each row and each factor that a
 # rating must pay for. With fewer, sparse rows would shape the covariance after their own noise.
 _SPARSE_FREEDOM = 0.07
@@ -38,15 +36,17 @@ class Chain:
         rank: int,
         features: Features,
         units: tuple[float, float],
+        most_variance: float,
         rng: np.random.Generator,
     ) -> None:
+        """The hyperprior's variance of `p @ q` starts at `most_variance`, and stays below it."""
         self.problem, self.side, self.rank, self.rng = problem, side, rank, rng
         self.counts, self.features = problem.effective_counts[side], features
         self.offset, self.scale = units
         rows, size = len(self.counts), len(features.groups)
         self._feature_gram = cross(features.values, features.values)[:size, :size]
         self._penalties = np.append(1.0, np.full(features.groups.max(), 100.0))
-        variance = (_START_VARIANCE / rank) ** 0.5
+        variance = (most_variance / rank) ** 0.5
         self.draw = normal_rows(rows, rank + 1, variance**0.5, rng)
         """The current sample of every row."""
         self.mean = aligned(rows, rank + 1)
@@ -57,7 +57,8 @@ class Chain:
         self._shares = (self.counts / self.counts.sum()).astype(np.float32)
         self._design = aligned(problem.shape[1 - side], rank + 1)
         self._freedom = 40 + _SPARSE_FREEDOM * rows * rank / max(self.counts.mean(), 1)
-        self._scatter = self._freedom * np.array([variance] * rank + [_START_VARIANCE])
+        self._scatter = self._freedom * np.array([variance] * rank + [0.1])
+        self._most_scatter = self._freedom * variance
 
     def sweep(
         self,
@@ -111,7 +112,9 @@ class Chain:
         explained = inverse_root @ cross(self.features.values, self.draw)[: len(groups), :size]
         total = cross(self.draw, self.draw)[:size, :size]
         scatter = total - explained.T @ explained
-        scatter += np.diag(self._scatter + 1e-6 * np.diag(total))  # covers the difference's rounding
+        scatter += np.diag(
+            self._scatter + 1e-6 * np.diag(total)
+        )  # covers the difference's rounding
         freedom = self._freedom + size + len(self.counts) - np.arange(size)
         bartlett = np.tril(rng.standard_normal((size, size)), -1)
         bartlett += np.diag(rng.chisquare(freedom) ** 0.5)
@@ -125,4 +128,5 @@ class Chain:
         for part in (slice(0, -1), slice(-1, None)):
             shape = 1 + (self._freedom + size) * len(precisions[part]) / 2
             self._scatter[part] = rng.gamma(shape, 2 / (precisions[part].sum() + 1 / self._freedom))
+        self._scatter[:-1] = min(self._scatter[0], self._most_scatter)
         return root, coefficients

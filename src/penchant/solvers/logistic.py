@@ -129,7 +129,9 @@ def calibration(
     point = np.array([offset, 0.0])  # Newton's method cannot overshoot from a flat start
     for _ in range(12):
         chances = sigmoid(design @ point)
-        gradient = design.T @ (weights * (outcomes - chances)) - _CALIBRATION_PRIOR * (point - start)
+        gradient = design.T @ (weights * (outcomes - chances)) - _CALIBRATION_PRIOR * (
+            point - start
+        )
         hessian = (design.T * (weights * chances * (1 - chances))) @ design
         point += np.linalg.solve(hessian + _CALIBRATION_PRIOR * np.eye(2), gradient)
     return float(point[0]), float(np.clip(point[1], 0.05, 2))

@@ -44,9 +44,7 @@ def row_features(problem: Problem, side: int, rank: int, rng: np.random.Generato
     return Features(align(np.column_stack(columns)), np.array(groups, np.int32))
 
 
-def _singular_vectors(
-    problem: Problem, side: int, count: int, rng: np.random.Generator
-) -> Floats:
+def _singular_vectors(problem: Problem, side: int, count: int, rng: np.random.Generator) -> Floats:
     """Randomized SVD (Halko et al., 2011) of the 0/1 matrix, scaled down in busy rows."""
     own, other = problem.counts[side], problem.counts[1 - side]
     own_scale = (own**-0.5).astype(np.float32)[:, None]

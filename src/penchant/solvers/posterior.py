@@ -49,7 +49,9 @@ class PosteriorMean:
             self._biases[side] += weight * chain.mean[:, rank]
             self._weights[side] += weight * chain.weight
         p, q = (chain.mean[rows] for chain, rows in zip(self._chains, self._probes, strict=True))
-        self._probed.append(np.einsum("ij,ij->i", p[:, :rank], q[:, :rank]) + p[:, rank] + q[:, rank])
+        self._probed.append(
+            np.einsum("ij,ij->i", p[:, :rank], q[:, :rank]) + p[:, rank] + q[:, rank]
+        )
 
     def sampling_variance(self) -> float:
         """The Monte Carlo variance of a likely cell's mean, from the two halves of the sweeps."""

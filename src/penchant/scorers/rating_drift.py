@@ -1,0 +1,108 @@
+"""The life of a rating model's time effects: fitting, renumbering, updates and the file."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from penchant.data.events import Events
+from penchant.kernels.arrays import Doubles, Offsets
+from penchant.limits import real, whole
+from penchant.scorers.changes import Renumbering, Update
+from penchant.scorers.saved import SIDES, Arrays, Saved, require
+from penchant.solvers.drift import SHRINKAGES, Drift, Trend, fit_drift
+from penchant.solvers.factors import RatingFactors, SideFactors
+from penchant.solvers.problem import ITEMS, USERS, chosen_users
+
+_SAMPLE = 300_000  # ratings that the mix of time scales is learned from
+_LATEST = 2**63 - 1
+
+
+def with_time_effects(
+    model: RatingFactors, log: Events, noise: float, rng: np.random.Generator
+) -> RatingFactors:
+    """A model of a log with a clock and no repeats. `noise` is the sampler's standard deviation."""
+    assert log.times is not None
+    residuals = model.working_residuals(log.pairs)
+    sample, times = residuals, log.times
+    if len(log) > _SAMPLE:
+        users = chosen_users(log.pairs.counts, _SAMPLE / len(log), rng)
+        sample, times = residuals.take(users), np.asarray(log.take(users).times)
+    fitted = np.average(sample.data**2, weights=sample.weights) + 1e-12
+    gain = 1.0 if model.link else float(np.clip((noise / model.scale) ** 2 / fitted, 1, 1.5))
+    drift = fit_drift(sample, times, log.time_kind == "date", gain)
+    if drift is not None:
+        empty = [Renumbering(np.empty(0, np.int32), size) for size in log.shape]
+        drift = renumbered(drift, *empty).with_ratings(residuals, log.times)
+    return replace(model.with_side(USERS, _expecting_arrivals(model, log)), drift=drift)
+
+
+def _expecting_arrivals(model: RatingFactors, log: Events) -> SideFactors:
+    """The users, with a prior mean for those who will arrive from now on.
+
+    They are like the latest to arrive, and those who rate much are met more often.
+    """
+    assert log.times is not None
+    users, usual = model.sides[USERS], np.sort(log.times[:: 1 + len(log) // _SAMPLE])
+    arrivals = np.minimum.reduceat(log.times, log.cells.indptr[:-1])
+    weights = np.sqrt(log.cells.counts) * np.searchsorted(usual, arrivals, "right").clip(1)
+    return replace(users, prior=users.prior._replace(mean=_mean_row(users, model.rank, weights)))
+
+
+def _mean_row(side: SideFactors, rank: int, weights: Doubles | Offsets) -> Doubles:
+    shares = (weights / weights.sum()).astype(np.float32)
+    return np.append((shares @ side.factors)[:rank], shares @ side.bias).astype(np.float64)
+
+
+def renumbered(drift: Drift, users: Renumbering, items: Renumbering) -> Drift:
+    """The effects under a new numbering, in which added rows have none."""
+    of_users, of_items = (
+        trend._replace(sums=to.move(trend.sums, np.zeros((to.size, *trend.sums.shape[1:]), "f")))
+        for trend, to in zip(drift.sides, (users, items), strict=True)
+    )
+    return replace(drift, sides=(of_users, of_items))
+
+
+def updated(old: RatingFactors, new: RatingFactors, update: Update) -> RatingFactors:
+    """The new model, whose effects are renumbered and its own, with the batch added to them."""
+    batch, rank = update.batch, new.rank
+    if new.drift is None or batch.times is None:
+        return new
+    for side, numbering in ((USERS, update.users), (ITEMS, update.items)):
+        # The residuals that a row has summed so far fall by as much as its scores have risen.
+        sources = numbering.sources()
+        rows = np.flatnonzero((batch.cells.column_counts() if side else batch.cells.counts) > 0)
+        rows = rows[sources[rows] >= 0]
+        before, after = old.sides[side], new.sides[side]
+        column = _mean_row(new.sides[1 - side], rank, update.counts[1 - side])[:rank]
+        rise = (after.factors[rows, :rank] - before.factors[sources[rows], :rank]) @ column
+        rise += after.bias[rows] - before.bias[sources[rows]]
+        sums = new.drift.sides[side].sums
+        sums[rows, 0] -= rise[:, None] * sums[rows, 1]
+    residuals = new.working_residuals(replace(batch.cells, weights=batch.weights))
+    return replace(new, drift=new.drift.with_ratings(residuals, batch.times))
+
+
+def to_arrays(drift: Drift) -> tuple[dict[str, Any], Arrays]:
+    """The settings and the arrays that a model file holds."""
+    arrays = {
+        f"{name}.drift.{key}": array
+        for name, trend in zip(SIDES, drift.sides, strict=True)
+        for key, array in trend._asdict().items()
+    }
+    return {"now": drift.now, "dated": drift.dated, "explained": drift.explained}, arrays
+
+
+def from_arrays(settings: dict[str, Any], saved: Saved) -> Drift:
+    """The inverse of `to_arrays`, with every value checked."""
+    sides = []
+    for name, size in zip(SIDES, saved.shape, strict=True):
+        count = len(saved.arrays[f"{name}.drift.scales"])
+        scales = saved.array(f"{name}.drift.scales", np.float64, (count,), 1e-9, 1e20)
+        mix = saved.array(f"{name}.drift.coefficients", np.float64, (len(SHRINKAGES), count))
+        sums = saved.array(f"{name}.drift.sums", np.float32, (size, 2, count + 1), -1e12, 1e12)
+        require(sums[:, 1].min(initial=0) >= 0, f"{name}.drift.sums is out of range")
+        sides.append(Trend(scales, mix, sums))
+    now = whole("now", settings["now"], -_LATEST, _LATEST)
+    explained = real("explained", settings["explained"], 0, 1)
+    return Drift(now, bool(settings["dated"]), (sides[USERS], sides[ITEMS]), explained)
