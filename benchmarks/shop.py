@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -63,7 +64,6 @@ def _rules(bench: Bench) -> Iterator[Row]:
     rules = {
         "where": {"year": (1980, None)},
         "boost": dict.fromkeys(model.items[::1000].tolist(), 2),
-        "cap": {"genres": 4},
         "diversity": 0.3,
     }
     users = model.users[:300].tolist()
@@ -71,6 +71,9 @@ def _rules(bench: Bench) -> Iterator[Row]:
         "One list": (len(users), lambda **rules: [model.recommend(it, **rules) for it in users]),
         "Every user's list": (1, model.recommend_all),
     }
-    for name, (calls, job) in jobs.items():
-        ruled, plain = (timed(partial(job, **given), 5)[0] / calls for given in (rules, {}))
-        yield within_row(f"{name} with all four rules, against none; ml-latest-small", ruled, plain)
+    # A film has several genres, so a cap of 2 uses up the first candidates of nearly every list.
+    for (name, (calls, job)), cap in product(jobs.items(), (4, 2)):
+        capped = rules | {"cap": {"genres": cap}}
+        ruled, plain = (timed(partial(job, **given), 3)[0] / calls for given in (capped, {}))
+        what = f"{name} with all four rules and {cap} a genre, against none; ml-latest-small"
+        yield within_row(what, ruled, plain)
