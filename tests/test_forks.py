@@ -28,6 +28,7 @@ forked("penchant.read('ratings.csv')")  # Polars is imported, but has not been u
 frame = pl.read_csv("ratings.csv")
 ratings = penchant.read(frame)
 model = penchant.fit(ratings, penchant.SGD())
+scores = penchant.compare(ratings, [penchant.SGD()])
 many = pl.Series(np.resize(model.users, 100_000).tolist())
 for call in sys.argv[1:]:
     forked(call)
@@ -38,9 +39,15 @@ CALLS = {
     "penchant.complete('survey.csv')": "spawn",
     "penchant.fit(ratings, penchant.SGD(), item_attributes='films.csv')": "spawn",
     "model.recommend(history='ratings.csv')": "spawn",
-    "model.recommend_all(30, users=many.to_list())": "answers",
+    "model.recommend_all(30, users=many)": "answers",
     "model.embeddings('users')": "answers",
-    "ratings.to_frame()": "answers",
+    "ratings.to_frame(events=True)": "answers",
+    "model.predict(many, 1), model.score(many, 1)": "answers",
+    "model.update(remove_users=many[:3])": "answers",
+    "scores.to_frame()": "answers",
+    "scores.per_user()": "spawn",
+    "penchant.complete(frame[:40, 1:3])": "answers",
+    "penchant.evaluate(frame, ratings, train=ratings)": "spawn",
 }
 
 

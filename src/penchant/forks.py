@@ -2,7 +2,7 @@
 
 A child inherits Polars' thread pools without their threads, so any parallel operation in it waits
 for ever. All tables come in through `open_source` and go out through `write_table`, which both
-call `check_polars`. Results are put into frames only by operations that need no pool.
+call `check_polars`. Other code calls it too, or uses only operations that need no pool.
 """
 
 import os

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from penchant.errors import InputError
+from penchant.forks import polars_hangs
 from penchant.kernels.arrays import Indices
 from penchant.kernels.ids import FEW, HashEncoder, Hashes, Integers, encode
 
@@ -93,7 +94,7 @@ def factorize(column: Any) -> Integers | tuple[list[Id], Indices]:
             return factorize(column.to_numpy())
         return (
             _factorize_series(column)
-            if len(column) >= FEW
+            if len(column) >= FEW and not polars_hangs()
             else _factorize_objects(column.to_list())
         )
     if np.ma.isMaskedArray(column):

@@ -10,6 +10,7 @@ from penchant.errors import SettingError
 from penchant.evaluation.cases import Group
 from penchant.evaluation.estimates import Difference, Estimate, Measurement
 from penchant.evaluation.metrics import LIST_METRICS, METRICS, RANKING_METRICS, Metrics
+from penchant.forks import check_polars
 from penchant.limits import check_choice, real
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ class Scores:
         """
         import polars as pl
 
+        check_polars()
         check_choice("of", of, ["lists", "ratings"])
         of = of or ("ratings" if self.ndcg is None else "lists")
         frames = [
