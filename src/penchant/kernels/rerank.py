@@ -21,11 +21,20 @@ class Caps(NamedTuple):
     groups: Indices
     limits: Indices
 
-    def blocked(self, chosen: Indices) -> Mask:
-        """The items that a list with these items has no room for."""
+    def full(self, listed: Indices) -> Offsets:
+        """The groups that have reached their limit in one list, which may be padded with -1."""
+        return np.flatnonzero(self._used(listed) >= self.limits)
+
+    def blocked(self, listed: Indices) -> Mask:
+        """The items that one list has no room for."""
         marks = np.empty(len(self.indptr) - 1, np.bool_)
-        _block(*self, chosen, np.zeros(len(self.limits), np.int32), marks)
+        _block(*self, self._used(listed), marks)
         return marks
+
+    def _used(self, listed: Indices) -> Indices:
+        used = np.zeros(len(self.limits), np.int32)
+        _tally(self.indptr, self.groups, listed, used)
+        return used
 
 
 def extend_lists(
@@ -148,11 +157,14 @@ def _extend(
 
 
 @kernel
-def _block(
-    indptr: Offsets, groups: Indices, limits: Indices, chosen: Indices, used: Indices, marks: Mask
-) -> None:
-    for place in range(len(chosen)):
-        _count(indptr, groups, used, chosen[place], 1)
+def _tally(indptr: Offsets, groups: Indices, listed: Indices, used: Indices) -> None:
+    for place in range(len(listed)):
+        if listed[place] >= 0:
+            _count(indptr, groups, used, listed[place], 1)
+
+
+@kernel
+def _block(indptr: Offsets, groups: Indices, limits: Indices, used: Indices, marks: Mask) -> None:
     for item in range(len(marks)):
         marks[item] = _is_blocked(indptr, groups, limits, used, item)
 

@@ -4,11 +4,13 @@ The ranker gives more candidates than a list needs, and the score of every boost
 `kernels.rerank` then chooses among them.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, aligned
+from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.rerank import Caps, extend_lists
 from penchant.model.lists import Batch, Lists, Repeats
 from penchant.model.similarity import Similarity
@@ -78,37 +80,40 @@ class RerankedLists(Lists):
             pool[1][:, width:] += unit * filtered.log_boosts
         shape, penalty = (len(floors), n), unit * rules.penalty
         lists = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
-        if self._extend(lists, pool, floors, penalty):
-            for row in np.flatnonzero((lists[0][:, -1] < 0) & (floors > -np.inf)).tolist():
-                one = queries._replace(rows=queries.rows[row : row + 1])
-                self._finish(
-                    one, _row(lists, row), _row(pool, row), filtered.others, repeats, penalty
-                )
+        if not self._extend(lists, pool, floors, penalty):
+            return lists
+        # Where candidates ran out, the next come only from the items that the caps have room for.
+        while len(short := np.flatnonzero((lists[0][:, -1] < 0) & (floors > -np.inf))):
+            for rows in self._with_same_full_groups(lists[0], short):
+                listed, some = _rows(lists, rows), queries._replace(rows=queries.rows[rows])
+                blocked = filtered.others | rules.caps.blocked(listed[0][0])
+                items, scores = self._top(some, width, blocked, repeats)
+                floors[rows] = scores[:, -1]
+                items[_within_rows(items, listed[0])] = -1
+                more = _rows(pool, rows)
+                more[0][:, :width], more[1][:, :width] = items, scores
+                self._extend(listed, more, floors[rows], penalty)
+                (lists[0][rows], lists[1][rows]), pool[0][rows] = listed, more[0]
         return lists
 
-    def _finish(
-        self,
-        query: Queries,
-        listed: Batch,
-        pool: Batch,
-        excluded: Mask,
-        repeats: Repeats,
-        penalty: float,
-    ) -> None:
-        """Fill one list whose candidates ran out, from the items that its caps have room for."""
-        while True:
-            chosen = listed[0][listed[0] >= 0]
-            spent = excluded | self.rules.caps.blocked(chosen)
-            spent[chosen] = spent[pool[0][pool[0] >= 0]] = True
-            items, scores = self._top(query, _POOL * listed[0].size, spent, repeats)
-            pool = np.hstack([pool[0], items]), np.hstack([pool[1], scores])
-            if not self._extend(listed, pool, scores[:, -1].copy(), penalty):
-                return
+    def _with_same_full_groups(self, lists: Indices, rows: Offsets) -> Iterable[list[int]]:
+        """Some rows, gathered so that those which can share a mask ask the ranker together."""
+        gathered = defaultdict(list)
+        for row in rows.tolist():
+            gathered[self.rules.caps.full(lists[row]).tobytes()].append(row)
+        return gathered.values()
 
     def _extend(self, lists: Batch, pool: Batch, floors: Floats, penalty: float) -> int:
         vectors = self.rules.similarity.directions(lists[0], pool[0]) if penalty else _NO_VECTORS
         return extend_lists(lists, pool, floors, self.rules.caps, vectors, penalty)
 
 
-def _row(batch: Batch, row: int) -> Batch:
-    return batch[0][row : row + 1], batch[1][row : row + 1]
+def _rows(batch: Batch, rows: list[int]) -> Batch:
+    return batch[0][rows], batch[1][rows]
+
+
+def _within_rows(items: Indices, others: Indices) -> Mask:
+    """Whether each item is in the same row of `others`."""
+    offsets = np.arange(len(items), dtype=np.int64)[:, None] << 32
+    keys, wanted = np.sort(others + offsets, axis=None), items + offsets
+    return np.asarray(keys.take(keys.searchsorted(wanted), mode="clip") == wanted)
