@@ -14,7 +14,7 @@ integers = st.integers(0, 999) | st.integers(0, 10**18 - 1)
 
 
 def parsed(text):
-    out = np.zeros((5, text.count("\n")), np.int64)
+    out = np.zeros((4, text.count("\n")), np.int64)
     codes = np.frombuffer(text.encode(), np.uint8)
     return out if csv.parse_plain(codes, ord(","), KINDS, out, out.view(np.float64)) else None
 
@@ -23,12 +23,14 @@ def parsed(text):
 @given(st.lists(st.tuples(texts, texts, decimals, integers), min_size=1, max_size=8))
 def test_plain_rows_parse_exactly(rows):
     text = "".join(",".join(map(str, row)) + "\n" for row in rows * 2)
-    keys, checks, spans, values, numbers = parsed(text)
+    keys, checks, values, numbers = parsed(text)
     ids, _, written, expected = zip(*rows * 2, strict=True)
     assert values.view(np.float64).tolist() == list(map(float, written))
     assert numbers.tolist() == list(expected)
-    assert [text.encode()[it >> 32 : it & 0xFFFFFFFF].decode() for it in spans] == list(ids)
-    assert len(set(zip(keys, checks, ids, strict=True))) == len(set(keys)) == len(set(ids))
+    content, copied = np.frombuffer(text.encode(), np.uint8), np.empty(4 * len(text), np.uint8)
+    size = csv.copy_cells(content, ord(","), checks.view(np.uint64), copied)
+    assert copied[:size].tobytes().decode().splitlines() == list(ids)
+    assert len(set(zip(keys, checks >> 32, ids, strict=True))) == len(set(keys)) == len(set(ids))
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def save(model: "Model", path: str, wait: float = WAIT) -> None:
 
 
 def _summary(model: "Model") -> str:
-    from penchant.data.ratings import counted
+    from penchant.data.report import counted
 
     users, items = counted(len(model.users), "user"), counted(len(model.items), "item")
     return f"{counted(model.observations, model.kind[:-1])}, {users} and {items}"

@@ -61,7 +61,7 @@ class Output:
         """Write one frame, or many of one schema."""
         import polars as pl
 
-        from penchant.data.ratings import counted
+        from penchant.data.report import counted
         from penchant.io.writing import Format, write_table
 
         frames = [frames] if isinstance(frames, pl.DataFrame) else frames

@@ -17,7 +17,7 @@ from penchant.cluster.shards import Shard
 from penchant.cluster.sources import Source, read_parts
 from penchant.cluster.workers import Workers, connected
 from penchant.data.events import Kind
-from penchant.data.ratings import Report, counted
+from penchant.data.report import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import LimitError, SettingError
 from penchant.io.arrays import skipped

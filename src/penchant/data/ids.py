@@ -143,8 +143,8 @@ class TextCodes:
         self._distinct.append(texts(firsts))
         return codes
 
-    def ids(self, codes: Indices) -> list[Id]:
-        """The id of each code. `codes` give the row of a bad id, for the error."""
+    def ids(self, codes: list[Indices]) -> list[Id]:
+        """The id of each code. The batches of `codes` give the row of a bad id, for the error."""
         import polars as pl
 
         return _canonical_texts(pl.concat(self._distinct), codes)
@@ -190,7 +190,7 @@ def _factorize_objects(values: Iterable[Any]) -> tuple[list[Id], Indices]:
         codes = np.fromiter(map(places.__getitem__, values), np.int32)
     except TypeError as error:
         raise InputError(f"An id must be an integer or text ({error}).") from None
-    return _canonical_all(list(places), codes, range(len(places))), codes
+    return _canonical_all(list(places), [codes], range(len(places))), codes
 
 
 def _factorize_series(series: Any) -> tuple[list[Id], Indices]:
@@ -201,21 +201,21 @@ def _factorize_series(series: Any) -> tuple[list[Id], Indices]:
     if series.dtype == pl.String:
         texts = TextCodes()
         codes = texts.add(series)
-        return texts.ids(codes), codes
+        return texts.ids([codes]), codes
     numbers, codes = encode(series.to_physical().cast(pl.Int32).to_numpy())
     distinct = pl.Series(numbers).cast(series.to_physical().dtype).cat.to(series.dtype)
-    return _canonical_texts(distinct.cast(pl.String), codes), codes
+    return _canonical_texts(distinct.cast(pl.String), [codes]), codes
 
 
-def _canonical_texts(distinct: Any, codes: Indices) -> list[Id]:
+def _canonical_texts(distinct: Any, codes: list[Indices]) -> list[Id]:
     return _canonical_all(distinct.to_list(), codes, (~distinct.str.contains(_PLAIN)).arg_true())
 
 
-def _canonical_all(ids: list[Any], codes: Indices, unchecked: Iterable[int]) -> list[Id]:
+def _canonical_all(ids: list[Any], codes: list[Indices], unchecked: Iterable[int]) -> list[Id]:
     """Put the distinct values at the `unchecked` positions in canonical form, in place."""
     try:
         for code in unchecked:
             ids[code] = canonical(ids[code])
     except BadIdError as error:
-        raise BadIdError(error.problem, int(np.argmax(codes == code))) from None
+        raise BadIdError(error.problem, int(np.argmax(np.concatenate(codes) == code))) from None
     return ids

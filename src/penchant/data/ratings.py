@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from penchant.data.events import TICKS, Events, Kind
 from penchant.data.html import html_table
-from penchant.data.report import Merged, Note, Size
-from penchant.data.report import Report as Report
-from penchant.data.report import counted as counted
+from penchant.data.report import Merged, Note, Report, Size
 from penchant.data.scale import Bounds, Outliers
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError

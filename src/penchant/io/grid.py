@@ -7,7 +7,7 @@ from typing import IO, Any, Unpack
 import numpy as np
 import polars as pl
 
-from penchant.data.ratings import Report, counted
+from penchant.data.report import Report, counted
 from penchant.errors import InputError
 from penchant.io.categories import CategoryColumn
 from penchant.io.delimited import is_blank

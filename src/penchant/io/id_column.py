@@ -12,7 +12,7 @@ from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.io.table import LINE_NUMBER, Table, quoted
 from penchant.kernels.arrays import Indices
-from penchant.kernels.ids import FEW
+from penchant.kernels.ids import FEW, translated
 
 
 class LineNumbers:
@@ -102,13 +102,21 @@ class IdColumn:
         """The ids, and each row's index."""
         try:
             if self._codes:
-                codes = np.concatenate(list(drain(self._codes)))
-                return Vocabulary.from_codes(without_zero_fractions(self._texts.ids(codes)), codes)
+                return self._from_codes()
             pieces = list(drain(self._pieces)) or [pl.Series([], dtype=pl.Int64)]
             return Vocabulary.encode(pl.concat(drain(pieces)))
         except BadIdError as error:
             place = self._table.place(self._lines[error.row or 0], self.column)
             raise InputError(f"{place}: {error.problem}") from None
+
+    def _from_codes(self) -> tuple[Vocabulary, Indices]:
+        keys = without_zero_fractions(self._texts.ids(self._codes))
+        ids, index_of = Vocabulary.from_codes(keys, np.arange(len(keys), dtype=np.int32))
+        indices, start = np.empty(len(self._lines), np.int32), 0
+        for codes in drain(self._codes):
+            translated(index_of, codes, indices[start : start + len(codes)])
+            start += len(codes)
+        return ids, indices
 
 
 def lookalikes(ids: Vocabulary, noun: str) -> list[str]:

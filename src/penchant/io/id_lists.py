@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, Unpack
 import polars as pl
 
 from penchant.data.events import TICKS
-from penchant.data.ratings import Report, counted
+from penchant.data.report import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.io.columns import ColumnOptions, ColumnPicker
 from penchant.io.dialect import Hints

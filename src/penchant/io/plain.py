@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from penchant.data.ids import TextCodes
 from penchant.io.values import narrowed
@@ -15,7 +16,8 @@ from penchant.kernels import csv
 class PlainBlock:
     """A parsed block. Parsing may run on any thread, and `to_frame` then runs in order."""
 
-    content: bytes
+    content: NDArray[np.uint8]
+    separator: str
     forms: dict[str, Any]
     columns: dict[str, Any]
 
@@ -28,12 +30,11 @@ class PlainBlock:
             or len(text) < 8
         ):
             return None
-        content = text.encode()
-        codes = np.frombuffer(content, np.uint8)
+        content = np.frombuffer(text.encode(), np.uint8)
         types = [_type_of(forms.get(str(column))) for column in range(width)]
         starts = np.cumsum([0, *map(csv.PLANES.__getitem__, types)])
-        out = np.empty((starts[-1], np.count_nonzero(codes == ord("\n"))), np.int64)
-        if not csv.parse_plain(codes, ord(separator), np.array(types), out, out.view(np.float64)):
+        out = np.empty((starts[-1], np.count_nonzero(content == ord("\n"))), np.int64)
+        if not csv.parse_plain(content, ord(separator), np.array(types), out, out.view(np.float64)):
             return None
         columns: dict[str, Any] = {}
         for key, form in forms.items():
@@ -48,7 +49,7 @@ class PlainBlock:
                 columns[key] = (
                     narrowed(planes[0].view(np.float64)) if form == pl.Float64 else planes[0].copy()
                 )
-        return cls(content, forms, columns)
+        return cls(content, separator, forms, columns)
 
     def to_frame(self) -> pl.DataFrame:
         """The rows, with each text column as its codes."""
@@ -61,10 +62,11 @@ class PlainBlock:
             }
         )
 
-    def _codes(self, texts: TextCodes, keys: Any, checks: Any, spans: Any) -> Any:
+    def _codes(self, texts: TextCodes, keys: Any, checks: Any) -> Any:
         def cells(rows: Any) -> pl.Series:
-            found = [self.content[span >> 32 : span & 0xFFFFFFFF] for span in spans[rows].tolist()]
-            return pl.Series(list(map(bytes.decode, found)), dtype=pl.String)
+            joined = np.empty_like(self.content)
+            size = csv.copy_cells(self.content, ord(self.separator), checks[rows], joined)
+            return pl.Series(joined[:size].tobytes().decode().split("\n")[:-1], dtype=pl.String)
 
         return texts.add_hashed(keys, checks, cells)
 

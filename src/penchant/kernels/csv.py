@@ -16,14 +16,15 @@ from penchant.kernels.compiler import inline, kernel, primitive
 from penchant.kernels.simd import lowest_bit
 
 SKIP, INTEGER, DECIMAL, TEXT = range(4)
-PLANES = {SKIP: 0, INTEGER: 1, DECIMAL: 1, TEXT: 3}
-"""The rows of output for each type of column. Text has two hashes, and where its bytes lie."""
+PLANES = {SKIP: 0, INTEGER: 1, DECIMAL: 1, TEXT: 2}
+"""The rows of output for each type of column. Text has a hash, and half a hash above its start."""
 
 _LINE_FEED, _SPACE, _QUOTE, _APOSTROPHE = np.frombuffer(b"\n \"'", np.uint8)
 _MINUS, _DOT, _ZERO, _NINE = np.frombuffer(b"-.09", np.uint8)
 _POWERS = 10.0 ** np.arange(16)
 _ONE, _TEN, _BYTE = np.uint64(1), np.uint64(10), np.uint64(8)
 _LANES, _TOPS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+_ODD, _LOW_HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFFFFFFFF)
 _DIGITS = 18  # which cannot overflow
 _EXACT_DIGITS = 15  # such an integer over a power of ten is correctly rounded (Clinger, 1990)
 
@@ -78,7 +79,7 @@ def _hashed(text: NDArray[np.uint8], at: np.uint64, separator: np.uint8) -> Any:
         if ends:
             length = lowest_bit(ends) // _BYTE
             word &= (_ONE << (_BYTE * length)) - _ONE
-            return at + length, _mixed(key ^ word), _mixed(check - word)
+            return at + length, _mixed(key ^ word), (check - word) * _ODD
         key, check, at = _mixed(key ^ word), _mixed(check - word), at + _BYTE
 
 
@@ -137,12 +138,25 @@ def parse_plain(
                 at, key, check = _hashed(text, at, mark)
                 if at == start or text[start] <= _SPACE or text[start] == _APOSTROPHE:
                     return False
-                out[plane, row], out[plane + 1, row] = key, check
-                out[plane + 2, row] = (start << np.uint64(32)) | at
-                plane += 3
+                out[plane, row], out[plane + 1, row] = key, (check & ~_LOW_HALF) | start
+                plane += 2
             else:
                 at = _hashed(text, at, mark)[0]
             if text[at] != (mark if column < last else _LINE_FEED):
                 return False
             at += _ONE
     return True
+
+
+@kernel
+def copy_cells(
+    text: NDArray[np.uint8], separator: int, starts: NDArray[np.uint64], out: NDArray[np.uint8]
+) -> int:
+    """Copy the text cells that begin at `starts`, each followed by a line feed. Gives the size."""
+    size = 0
+    for start in starts:
+        at = start & _LOW_HALF
+        while text[at] != separator and text[at] != _LINE_FEED:
+            out[size], size, at = text[at], size + 1, at + _ONE
+        out[size], size = _LINE_FEED, size + 1
+    return size

@@ -62,11 +62,11 @@ def positions(ids: Offsets, column: Integers) -> Indices:
     return found
 
 
-def translated(table: Indices, codes: Indices) -> Indices:
+def translated(table: Indices, codes: Indices, out: Indices | None = None) -> Indices:
     """`table[codes]`, for codes in range."""
     if len(codes) < FEW:
-        return table[codes]
-    fixed, found = _read_only(codes), np.empty(len(codes), np.int32)
+        return table.take(codes, out=out)
+    fixed, found = _read_only(codes), np.empty(len(codes), np.int32) if out is None else out
     chunks = threads.ranges(len(codes), _ID_COST)
     threads.each(lambda part: _look_up(fixed[part], 0, table, found[part]), chunks)
     return found

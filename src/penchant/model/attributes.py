@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from penchant.data.events import Kind
 from penchant.data.history import History
 from penchant.data.html import html_table
-from penchant.data.ratings import counted
-from penchant.data.report import Report
+from penchant.data.report import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Floats, Mask
 from penchant.model.lookup import find_items
