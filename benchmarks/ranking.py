@@ -1,4 +1,4 @@
-"""The quality of lists, the speed of fitting and making them, visitors, and updates."""
+"""`ImplicitALS` beside its peers, the lists of visitors, and updates."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,29 +7,15 @@ import numpy as np
 
 import penchant
 from benchmarks import peers
-from benchmarks.harness import THREADS, Bench, Cells, Row, Split, fitted, seconds, speed_row, timed
+from benchmarks.harness import THREADS, Bench, Cells, Row, Split, fitted, speed_row, timed
 
-QUALITY = (
-    ("ml-latest-small", "ndcg", 10),
-    ("ml-1m", "ndcg", 10),
-    ("lastfm-2k", "ndcg", 10),
-    ("citeulike-a", "ndcg", 10),
-    ("gowalla", "recall", 20),
-)
 # The rank, penalty and confidence at which implicit does best, on 0/1 values.
 FIXED = {"gowalla": (128, 60, 30), "ml-1m": (64, 40, 2), "longtail": (64, 100, 30)}
 SWEEPS = 12
-JUDGES = 2000
+SAMPLED_USERS = 2000
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for name, metric, n in QUALITY:
-        data = bench.cells(name)
-        time, model = fitted(data.train)
-        result = penchant.evaluate(model, _test_rows(data), n=n)
-        ours, popular = getattr(result, metric), getattr(result["most popular"], metric)
-        shown = f"**{ours:.4f}** in {seconds(time)}", f"most popular {popular:.4f}"
-        yield Row(f"Default {metric}@{n}, {name}", *shown)
     for name in FIXED:
         yield from _fixed(name, bench.cells(name))
     data = bench.cells("ml-1m")
@@ -69,9 +55,11 @@ def _recall(data: Split, seen: Any, p: np.ndarray, q: np.ndarray) -> float:
     """Of any factors, in plain NumPy, over a sample of the users."""
     test = data.known_test
     wanted = peers.matrix(test._replace(values=np.ones_like(test.values)), data.shape)
-    judges = np.random.default_rng(0).permutation(np.flatnonzero(wanted.getnnz(axis=1)))[:JUDGES]
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(wanted.getnnz(axis=1)))[
+        :SAMPLED_USERS
+    ]
     shares = []
-    for users in np.array_split(judges, 50):
+    for users in np.array_split(sample, 50):
         scores = p[users] @ q.T
         scores[seen[users].nonzero()] = -np.inf
         best, liked = np.argpartition(scores, -20)[:, -20:], wanted[users].toarray()
