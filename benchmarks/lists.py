@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -139,7 +140,7 @@ def _daily_updates(bench: Bench) -> Row:
     days = test.group_by(pl.col("timestamp").dt.date().alias("day"), maintain_order=True)
     days = [rows.drop("day", strict=False) for _, rows in sorted(days, key=lambda it: it[0])]
     updated, scores = _fitted(train)[1], []
-    for today, tomorrow in zip(days[:7], days[1:8], strict=True):
+    for today, tomorrow in pairwise(days[:8]):
         train, updated = pl.concat([train, today]), updated.update(today)
         results = [penchant.evaluate(it, tomorrow) for it in (updated, _fitted(train)[1])]
         scores.append([result.ndcg for result in results])
