@@ -1,6 +1,7 @@
 """The hold-out's queries with their candidates, features and labels, and the NDCG of any scores."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,25 +40,28 @@ class _Piece(NamedTuple):
     """Each candidate's place among those of its query, which begin with the fixed sum's list."""
 
 
+class Fitted(NamedTuple):
+    """A hold-out, and the scorers that were fitted without it."""
+
+    ranker: Ranker
+    cases: list[Cases]
+    excluded: Mask
+    """The items that are never candidates."""
+    is_new: Mask
+    """The items that have no training events."""
+
+
 class TrainingSet:
     """Queries that have no label among their candidates teach nothing, and score 0."""
 
-    def __init__(self, ranker: Ranker, cases: list[Cases], excluded: Mask, is_new: Mask) -> None:
-        """`excluded` items are never candidates, and `is_new` items have no training events."""
-        learned = Learned(ranker.fixed_sum, ranker.features, _UNTRAINED)
-        fresh = [it._replace(labels=_without_repeats(it)) for it in cases]
-        tasks = [(it, False) for it in fresh]
-        labels_before, after = (sum(len(it.labels.data) for it in side) for side in (cases, fresh))
-        if after < (1 - _REPEATS) * labels_before:
-            tasks += [(it, True) for it in cases]
+    def __init__(self, hold_outs: list[Fitted]) -> None:
         self.sizes = Counter[bool]()
         """The number of queries of known users, and of visitors, also those that were left out."""
         pieces = []
-        for (queries, labels), repeats in tasks:
-            rows = np.flatnonzero(labels.counts)
-            self.sizes[queries.known] += len(rows)
-            some = Cases(queries._replace(rows=queries.rows[rows]), labels.take(rows))
-            if len(rows):
+        for ranker, cases, excluded, is_new in hold_outs:
+            learned = Learned(ranker.fixed_sum, ranker.features, _UNTRAINED)
+            for some, repeats in _tasks(cases):
+                self.sizes[some.queries.known] += len(some.labels)
                 request = learned.request(some.queries, _LENGTH, excluded, repeats)
                 pieces += ranker.features.each(request, partial(_piece, some, is_new))
         spare = np.zeros((SPARE_ROWS, pieces[0].features.shape[1]), np.float32)
@@ -79,6 +83,16 @@ class TrainingSet:
         found = np.empty((len(indptr) - 1, _LENGTH), np.int32)
         keep_best(indptr, rows, np.ascontiguousarray(scores), found, np.empty(found.shape, "f"))
         return np.asarray((self._hits[found] & (found >= 0)) @ _DISCOUNTS / self._ideals)
+
+
+def _tasks(cases: list[Cases]) -> Iterator[tuple[Cases, bool]]:
+    """The queries that have a label: without repeats, and with them if there are enough."""
+    fresh = [it._replace(labels=_without_repeats(it)) for it in cases]
+    before, after = (sum(len(it.labels.data) for it in side) for side in (cases, fresh))
+    for repeats, side in (False, fresh), (True, cases if after < (1 - _REPEATS) * before else []):
+        for queries, labels in side:
+            if len(rows := np.flatnonzero(labels.counts)):
+                yield Cases(queries._replace(rows=queries.rows[rows]), labels.take(rows)), repeats
 
 
 def _piece(cases: Cases, is_new: Mask, candidates: Candidates) -> _Piece:

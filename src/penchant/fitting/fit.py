@@ -39,6 +39,9 @@ from penchant.solvers.registry import SOLVERS, Solver
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Progress
 
+# Where the order of events tells what comes next, a higher rank only makes lists slower.
+_RANK_BESIDE_SEQUENCES = 128
+
 
 def fit(
     data: Any,
@@ -100,10 +103,13 @@ def fit(
             solvers = _named(solver) or default_solvers(held.kind, for_ratings)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
             timed = held.history if held.read is not None and held.read.events.has_clock else None
-            job = Job(held.problem, held.vocabularies, held.kind, rng, report, timed)
-            state = job.run(solvers, given_bounds, validation, first)
             learns = getattr(solver, "is_default", solver is None) or len(solvers) > 1
             learns = learns and (histories or client is None)
+            by = by or held.by or (default_by(held.read.events) if held.read is not None else None)
+            job = Job(held.problem, held.vocabularies, held.kind, rng, report, timed)
+            if learns and by in ("time", "latest"):
+                job = replace(job, highest_rank=_RANK_BESIDE_SEQUENCES)
+            state = job.run(solvers, given_bounds, validation, first)
             state = replace(
                 state,
                 history=held.history() if histories or learns else None,
@@ -113,9 +119,7 @@ def fit(
         state, everyone = with_rows_for(state, held.everyone)
         state = with_attributes(state, held.tables, everyone)
         if learns:
-            state = with_learned_ranker(
-                state, by or held.by or default_by(state.histories()), rng, report
-            )
+            state = with_learned_ranker(state, by or default_by(state.histories()), rng, report)
         access = access_of(data, validation, start, user_attributes, item_attributes)
         state = ready_for_batches(state if histories else replace(state, history=None), held.read)
         return Model(state, Provenance(access))

@@ -39,6 +39,8 @@ class Job:
     progress: Progress | None
     history: Callable[[], Events] | None = None
     """Gives the problem's ratings with their times, if they have a clock."""
+    highest_rank: int = search.LAST_RANK
+    """How far the search for the rank of `ImplicitALS` may go."""
 
     def run(
         self,
@@ -101,7 +103,9 @@ class Job:
         preference_range = (
             Confidence.preference_range_of(self.problem.moments) if self.kind == "ratings" else None
         )
-        solver = search.completed(solver, preference_range, self.problem, self.rng, self.progress)
+        solver = search.completed(
+            solver, preference_range, self.problem, self.highest_rank, self.rng, self.progress
+        )
         trainer = ImplicitTrainer(
             solver, preference_range, self.problem, start and start.factors, self.rng
         )

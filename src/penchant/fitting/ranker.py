@@ -11,7 +11,7 @@ import numpy as np
 from penchant.data.events import Events
 from penchant.data.ratings import By, Ratings
 from penchant.data.vocabulary import Vocabulary
-from penchant.fitting.examples import TrainingSet
+from penchant.fitting.examples import Fitted, TrainingSet
 from penchant.fitting.holdout import hold_out
 from penchant.fitting.job import Job
 from penchant.fitting.network import NetworkTrainer
@@ -33,6 +33,8 @@ from penchant.solvers.training import Progress
 
 _SAMPLE = 3_000_000  # events; of a larger log, whole users are drawn
 _FEWEST_LABELS = 300  # held-out events; with fewer, a network would learn chance
+# Where users are few, so are examples, and each further hold-out costs one more small fit.
+_PLENTY_KNOWN, _MOST_HOLD_OUTS = 1500, 3
 _ENOUGH_KNOWN = 100  # users' lists to decide by; with fewer, those of visitors count too
 _WORTH_KEEPING = 0.003  # of the NDCG, since a scorer costs time in every list
 _RATING_EPOCHS = 20  # on the hold-out, where the predicted rating is only a feature
@@ -62,30 +64,38 @@ def _prepared(
     state: ModelState, whole: Training, by: By, rng: np.random.Generator, report: Progress
 ) -> tuple[Ranker, TrainingSet] | None:
     """Every scorer fitted without a hold-out, and the examples. None if there are too few."""
-    log, is_unsold = whole.log, whole.counts == 0
+    log, fitted = whole.log, list[Fitted]()
     if len(log) > _SAMPLE:
         log = log.take(chosen_users(log.cells.counts, _SAMPLE / len(log), rng))
-    described = np.zeros_like(is_unsold) if whole.tags is None else whole.tags.counts > 0
-    has_new_items = np.mean(described & is_unsold) > 0.01
-    train, cases = hold_out(log, _relevant(log), by, bool(has_new_items), rng)
-    cases = [it for it in cases if len(it.labels)]
-    if sum(len(it.labels.data) for it in cases) < _FEWEST_LABELS or not train.any():
-        return None
-    report("Ranker", 1, _STEPS)
-    log = log.where(train)
-    training = whole._replace(
-        log=log, scale=whole.scale.at_end_of(log), counts=log.pairs.column_counts()
+    described = (
+        np.zeros(log.shape[ITEMS], np.bool_) if whole.tags is None else whole.tags.counts > 0
     )
-    added = [(it, Weight(0)) for it in _scorers_of(training, {kind.name for kind in FROM_LOG})]
-    ranker = _extended(_solvers_refitted(state, training, rng), added, training.scale)
-    report("Ranker", 2, _STEPS)
-    # An item with no events here may be in the catalogue only because it gets some later, which
-    # would teach the network that such items are wanted. With attributes, it is as a new item.
-    is_new = training.counts == 0
-    excluded = is_new & ~described if by == "time" else is_unsold if has_new_items else is_new
-    examples = TrainingSet(ranker, cases, excluded, is_new)
+    has_new_items = bool(np.mean(described & (whole.counts == 0)) > 0.01)
+    known = 0
+    while known < _PLENTY_KNOWN and len(fitted) < (1 if by == "latest" else _MOST_HOLD_OUTS):
+        train, cases = hold_out(log, _relevant(log), by, has_new_items, rng)
+        if sum(len(it.labels.data) for it in cases) < _FEWEST_LABELS or not train.any():
+            break
+        part = log.where(train)
+        counts = part.pairs.column_counts()
+        training = whole._replace(log=part, scale=whole.scale.at_end_of(part), counts=counts)
+        added = [(it, Weight(0)) for it in _scorers_of(training, {kind.name for kind in FROM_LOG})]
+        ranker = _extended(_solvers_refitted(state, training, rng), added, training.scale)
+        if fitted and ranker.features.owners != fitted[0].ranker.features.owners:
+            break
+        # An item with no events here may be in the catalogue only because it gets some later, which
+        # would teach the network that such items are wanted. With attributes, it is a new item.
+        excluded = whole.counts == 0 if has_new_items else counts == 0
+        if by == "time":
+            excluded, log = (counts == 0) & ~described, part  # the next hold-out is an earlier one
+        fitted.append(Fitted(ranker, cases, excluded, counts == 0))
+        known += sum(len(it.labels) for it in cases if it.queries.known)
+        report("Ranker", 2, _STEPS)
+    if not fitted:
+        return None
+    examples = TrainingSet(fitted)
     report("Ranker", 3, _STEPS)
-    return (ranker, examples) if len(np.unique(examples.users)) >= 10 else None
+    return (fitted[0].ranker, examples) if len(np.unique(examples.users)) >= 10 else None
 
 
 def _relevant(log: Events) -> Mask:

@@ -26,7 +26,7 @@ _HELD_OUT = 0.15
 _FEWEST_USERS = 20  # with a held-out item; with fewer, the first guess is safer
 _SCORES = 1.5e8  # pairs scored for one trial
 _LIST_LENGTH = 20
-_FIRST_RANK, _LAST_RANK = 64, 512
+_FIRST_RANK, LAST_RANK = 64, 512
 _SWEEPS = 5  # for a trial. Warm starts would need fewer, and favour whatever came before
 _STANDARD_ERRORS = 0.7  # for a step: with fewer, it wanders along flat ridges
 _WORTH_DOUBLING = 1.015  # a doubled rank costs two to four times the time and twice the memory
@@ -48,13 +48,14 @@ def completed(
     solver: ImplicitALS,
     preference_range: tuple[float, float] | None,
     problem: Problem,
+    highest_rank: int,
     rng: np.random.Generator,
     progress: Progress | None,
 ) -> ImplicitALS:
     """The solver with every setting filled in."""
     solver = replace(solver, epochs=solver.epochs or EPOCHS)
     kept = fitting_users(problem.counts[USERS])
-    moments, highest_rank = problem.moments, _highest_rank(problem, kept)
+    moments, highest_rank = problem.moments, _affordable_rank(problem, kept, highest_rank)
     if solver.compression is None and (
         preference_range is not None or moments.lowest == moments.highest
     ):
@@ -77,10 +78,10 @@ def noise_level(shape: tuple[int, int]) -> float:
     return float(np.sqrt(shape).sum())
 
 
-def _highest_rank(problem: Problem, kept: Mask) -> int:
-    """Keeps the factors' memory, and the time to turn them, in proportion to the ratings."""
-    rows = sum(problem.shape) - 0.8 * np.count_nonzero(~kept)  # they must not cost others rank
-    size, rank = problem.moments.size, _LAST_RANK
+def _affordable_rank(problem: Problem, kept: Mask, rank: int) -> int:
+    """Keeps the factors' memory, and the time to rotate them, in proportion to the ratings."""
+    rows = sum(problem.shape) - 0.8 * np.count_nonzero(~kept)  # those users lower the rank little
+    size = problem.moments.size
     while rank > 32 and (rows * rank > 50 * size + 1e7 or rows * rank**2 > 2e10 + 2000 * size):
         rank //= 2
     return min(rank, *problem.shape)
