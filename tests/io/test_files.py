@@ -386,3 +386,10 @@ def test_a_zip_whose_member_has_no_name_is_damaged(tmp_path):
     (tmp_path / "packed.zip").write_bytes(content[:name] + b"\0" + content[name + 1 :])
     with pytest.raises(InputError, match="damaged"):
         read(tmp_path / "packed.zip")
+
+
+def test_long_text_ids_stay_distinct_across_blocks(saved, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK", 2000)
+    expected = [(f"{at % 50}@example.org", f"film-{at % 997}", at % 5 + 1) for at in range(3000)]
+    text = "user,item,rating\n" + "".join("{},{},{}\n".format(*row) for row in expected)
+    assert rows(saved(text)) == sorted(expected)

@@ -33,6 +33,12 @@ def test_plain_rows_parse_exactly(rows):
     assert len(set(zip(keys, checks >> 32, ids, strict=True))) == len(set(keys)) == len(set(ids))
 
 
+def test_every_byte_of_a_text_counts_in_both_of_its_hashes():
+    ids = ["a" * at + "b" + "a" * rest for at in range(26) for rest in range(26)]
+    keys, checks, *_ = parsed("".join(f"{id},x,1,1\n" for id in ids))
+    assert len(set(keys)) == len(set(checks >> 32)) == len(ids)
+
+
 @pytest.mark.parametrize(
     "row",
     [

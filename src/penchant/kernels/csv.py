@@ -24,7 +24,7 @@ _MINUS, _DOT, _ZERO, _NINE = np.frombuffer(b"-.09", np.uint8)
 _POWERS = 10.0 ** np.arange(16)
 _ONE, _TEN, _BYTE = np.uint64(1), np.uint64(10), np.uint64(8)
 _LANES, _TOPS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-_ODD, _LOW_HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFFFFFFFF)
+_LOW_HALF = np.uint64(0xFFFFFFFF)
 _DIGITS = 18  # which cannot overflow
 _EXACT_DIGITS = 15  # such an integer over a power of ten is correctly rounded (Clinger, 1990)
 
@@ -72,15 +72,15 @@ def _integer(text: NDArray[np.uint8], at: np.uint64) -> Any:
 @inline
 def _hashed(text: NDArray[np.uint8], at: np.uint64, separator: np.uint8) -> Any:
     """The position of the next separator, line feed or quote, and two hashes of what precedes."""
-    key = check = np.uint64(0)
-    while True:
+    key, check, length = np.uint64(0), np.uint64(0), _BYTE
+    while length == _BYTE:
         word = _word(text, at)
         ends = _equal(word, separator) | _equal(word, _LINE_FEED) | _equal(word, _QUOTE)
         if ends:
             length = lowest_bit(ends) // _BYTE
             word &= (_ONE << (_BYTE * length)) - _ONE
-            return at + length, _mixed(key ^ word), (check - word) * _ODD
-        key, check, at = _mixed(key ^ word), _mixed(check - word), at + _BYTE
+        key, check, at = _mixed(key ^ word), _mixed(check - word), at + length
+    return at, key, check
 
 
 @inline
