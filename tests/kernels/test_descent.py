@@ -80,20 +80,29 @@ def test_sgd_on_threads_is_the_plain_loop_over_the_blocks(rank, nonnegative, wei
         np.testing.assert_allclose(ours[..., : theirs.shape[-1]], theirs, atol=1e-4)
 
 
+@pytest.mark.parametrize("groups", [[[0], [1], [2]], [[0, 1, 2, 3], [4, 5, 6]]])
 @pytest.mark.parametrize("nonnegative", [False, True])
-def test_coordinate_descent_is_the_closed_form_update_over_observed_cells(nonnegative):
+def test_coordinate_descent_is_the_closed_form_update_over_observed_cells(nonnegative, groups):
     rng = np.random.default_rng(0)
     table = np.where(rng.random((30, 20)) < 0.6, rng.normal(1, 2, (30, 20)), np.nan)
-    u, v, seen = rng.random((30, 3)), rng.random((20, 3)), ~np.isnan(table)
+    rank = groups[-1][-1] + 1
+    u, v, seen = rng.random((30, rank)), rng.random((20, rank)), ~np.isnan(table)
     solver = penchant.CoordinateDescent(None, 2, 0, biases=False, nonnegative=nonnegative)
     model = penchant.fit(table, solver, start=(u, v))
-    for k in [0, 1, 2] * 2:
+    for group in groups * 2:
         for own, other, values, mask in ((u, v, table, seen), (v, u, table.T, seen.T)):
-            rest = np.nan_to_num(values - own @ other.T + np.outer(own[:, k], other[:, k]))
-            best = rest @ other[:, k] / (mask @ other[:, k] ** 2 + 1e-6)
-            own[:, k] = np.maximum(best, 0) if nonnegative else best
+            for k in group:
+                rest = np.nan_to_num(values - own @ other.T + np.outer(own[:, k], other[:, k]))
+                best = rest @ other[:, k] / (mask @ other[:, k] ** 2 + 1e-6)
+                own[:, k] = np.maximum(best, 0) if nonnegative else best
     np.testing.assert_allclose(model.user_factors, u, atol=2e-3)
     np.testing.assert_allclose(model.item_factors, v, atol=2e-3)
     assert model.curve[-1].training_rmse == pytest.approx(
         np.nanmean((table - u @ v.T) ** 2) ** 0.5, rel=1e-3
     )
+
+
+def test_coordinate_descent_finds_the_leading_directions_in_its_first_epoch():
+    ratings, truth = penchant.datasets.low_rank(300, 200, 3, density=0.3, seed=0)
+    model = penchant.fit(ratings, penchant.CoordinateDescent(16, 1))
+    assert model.curve[0].training_rmse < 0.3 * truth.std()

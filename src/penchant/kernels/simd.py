@@ -171,6 +171,37 @@ def vector_of(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @primitive
+def gather_columns(typing: Any, table: Any, rows: Any, start: Any) -> Any:
+    """`table[rows[start : start + 8]].T` as a tile, for a contiguous table of four columns."""
+    tile = types.UniTuple(_VectorType(8), 4)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def mixed(left: Any, right: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(left, right, ir.VectorType(_INT, 8)(lanes))
+
+        def row(at: int) -> Any:
+            index = builder.load(builder.gep(indices, [builder.add(values[2], values[2].type(at))]))
+            index = context.cast(builder, index, rows.dtype, types.intp)
+            return builder.load(builder.gep(first, [index]), align=4)
+
+        data, indices = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip((table, rows), values, strict=False)
+        )
+        first = builder.bitcast(data, _VectorType(4).llvm.as_pointer())
+        # Rows k and k + 4 share a vector, and then each half is transposed by itself.
+        a, b, c, d = (mixed(row(k), row(k + 4), [*range(8)]) for k in range(4))
+        columns = []
+        for woven in ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]):
+            left, right = mixed(a, b, woven), mixed(c, d, woven)
+            for paired in ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]):
+                columns.append(mixed(left, right, paired))
+        return cgutils.pack_array(builder, columns)
+
+    return tile(table, rows, start), generate
+
+
+@primitive
 def lane(typing: Any, vector: Any, index: Any) -> Any:
     """One float of a vector."""
     return types.float32(vector, index), lambda _, builder, __, values: builder.extract_element(
