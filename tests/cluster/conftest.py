@@ -70,3 +70,32 @@ def write_parts(tmp_path):
 @pytest.fixture
 def parts(table, write_parts):
     return write_parts(table)
+
+
+@pytest.fixture
+def shop():
+    """Sessions that walk along a catalogue, with views, purchases and a few dislikes."""
+    rng = np.random.default_rng(0)
+    users, length = 600, 14
+    items = rng.integers(0, 150, (users, 1)) + rng.integers(0, 3, (users, length)).cumsum(axis=1)
+    times = 1_600_000_000 + 3600 * np.arange(users)[:, None] + 60_000 * np.arange(length)
+    return pl.DataFrame(
+        {
+            "user": np.arange(users).repeat(length),
+            "item": items.ravel(),
+            "time": times.ravel(),
+            "event": rng.choice(["view", "purchase", "dislike"], items.size, p=[0.35, 0.6, 0.05]),
+        }
+    ).sort("time")
+
+
+@pytest.fixture
+def dated(table):
+    """Weighted stars with a time, whose users grow kinder or harsher."""
+    rng = np.random.default_rng(0)
+    day, trend = rng.integers(0, 400, len(table)), 2 * (table["user"].to_numpy() % 2) - 1
+    return table.with_columns(
+        rating=(pl.col("rating") + trend * (day / 200 - 1)).round().clip(1, 5),
+        time=1_600_000_000 + 86_400 * day,
+        weight=rng.uniform(0.2, 2, len(table)),
+    )

@@ -5,7 +5,7 @@ from penchant.cluster.buffers import pack, unpack
 
 
 @pytest.mark.parametrize(("size", "most", "count"), [(41, 3, 1), (10**6, 1, 1), (10**6, 3, 3)])
-def test_parcels_give_back_aligned_copies(size, most, count):
+def test_unpacking_gives_aligned_copies(size, most, count):
     array = np.arange(size, dtype=np.float32)[1:]
     buffers = pack((array, np.empty(0), "text"), most)
     copy, empty, text = unpack(buffers)

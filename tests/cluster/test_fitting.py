@@ -11,10 +11,11 @@ from polars.testing import assert_frame_equal
 
 import penchant
 from penchant import limits
-from penchant.cluster import shards
-from penchant.cluster.problem import on_cluster
+from penchant.cluster import log, shards
+from penchant.cluster.problem import ClusterProblem
 from penchant.cluster.workers import ClusterError
 from penchant.errors import InputError, LimitError, SettingError
+from penchant.model.attributes import state_of
 from penchant.solvers.problem import LocalProblem
 
 ALS = penchant.ALS(rank=8, epochs=4)
@@ -40,7 +41,7 @@ def killing(client, after, before=lambda: None):
     return progress
 
 
-@pytest.mark.parametrize("solver", [ALS, IMPLICIT], ids=repr)
+@pytest.mark.parametrize("solver", [ALS, IMPLICIT, penchant.Bayesian(rank=7, epochs=4)], ids=repr)
 @pytest.mark.parametrize("cells", [1500, 10**8])
 def test_gives_the_local_model(client, parts, solver, cells, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_CELLS", cells)
@@ -62,20 +63,91 @@ def test_takes_an_address_and_the_other_options_of_fit(client, parts, table):
     assert model.curve[0].validation_rmse > 0
 
 
-def test_the_default_is_als_and_implicit_als_and_says_so(client, parts, caplog):
+def test_the_default_on_a_log_of_events_is_the_local_one(client, shop, write_parts, caplog):
+    parts, options = write_parts(shop), {"event_weights": {"view": 1, "purchase": 3, "dislike": -1}}
     with caplog.at_level(logging.INFO, "penchant"):
-        model = penchant.fit(parts, client=client)
-    assert [type(solver) for solver in model.settings] == [penchant.ALS, penchant.ImplicitALS]
-    assert "ALS in place of Bayesian" in caplog.text
-    assert penchant.read(parts).summary() in caplog.text
+        model = penchant.fit(parts, client=client, **options)
+    assert str(penchant.read(parts).summary()) in caplog.text
+    assert state_of(model).ranker.network is not None
+    check_same(model, penchant.fit(parts, **options))
 
 
-def test_the_sample_is_the_local_one(client, parts):
-    local = LocalProblem(penchant.read(parts).pairs).sample(0.2, np.random.default_rng(1))
-    with on_cluster(parts, client, None, None, True) as problem:
-        sample = problem.sample(0.2, np.random.default_rng(1))
+def test_the_default_on_weighted_ratings_with_times_is_the_local_one(client, dated, write_parts):
+    parts = write_parts(dated)
+    settings = penchant.Bayesian(epochs=12), IMPLICIT
+    model, local = penchant.fit(parts, settings, client=client), penchant.fit(parts, settings)
+    assert state_of(model).rating_model().drift is not None
+    pairs = dated["user"], dated["item"]
+    np.testing.assert_allclose(model.predict(*pairs), local.predict(*pairs), atol=0.01)
+
+
+def test_two_values_get_the_logistic_likelihood(client, table, write_parts):
+    parts, solver = write_parts(table.with_columns(pl.col("rating") > 3)), penchant.Bayesian(7, 30)
+    found, expected = (
+        penchant.fit(parts, solver, client=it).predict(table["user"], table["item"])
+        for it in (client, None)
+    )
+    assert np.abs(found - expected).mean() < 0.05
+
+
+def test_returns_and_users_without_events_are_as_on_one_machine(client, write_parts):
+    rows = [
+        (user, item, 0 if user < 12 else 2) for user in range(20) for item in range(user % 5 + 1)
+    ]
+    rows += [(13, 0, -2), (14, 1, -1), (15, 7, -1), (16, 8, 0)]
+    parts = write_parts(pl.DataFrame(rows, ["user", "item", "quantity"], orient="row"))
+    model, local = penchant.fit(parts, IMPLICIT, client=client), penchant.fit(parts, IMPLICIT)
+    check_same(model, local)
+    ours, theirs = (state_of(it).journal["returned"].cells for it in (model, local))
     for name in "indptr", "indices", "data":
-        np.testing.assert_array_equal(getattr(sample, name), getattr(local, name))
+        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
+
+
+def test_the_sample_and_the_moments_are_the_local_ones(client, dated, write_parts):
+    parts = write_parts(dated)
+    local = LocalProblem(penchant.read(parts).pairs)
+    with log.on_cluster(parts, client, None, None) as sharded:
+        problem = ClusterProblem(sharded, {})
+        found, expected = (it.sample(0.2, np.random.default_rng(1)) for it in (problem, local))
+    assert problem.moments == pytest.approx(local.moments)
+    for name in "indptr", "indices", "data", "weights":
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+def test_time_effects_cover_the_users_outside_the_sample(client, dated, write_parts, monkeypatch):
+    monkeypatch.setattr(log, "SAMPLE", len(dated) // 2)
+    parts, solver = write_parts(dated), penchant.Bayesian(epochs=12)
+    found, expected = (
+        state_of(penchant.fit(parts, solver, client=it, histories=False)).rating_model().drift
+        for it in (client, None)
+    )
+    assert found.now == expected.now
+    for ours, theirs in zip(found.sides, expected.sides, strict=True):
+        np.testing.assert_allclose(ours.sums[..., -1], theirs.sums[..., -1], atol=0.05)
+    assert np.corrcoef(found.levels_now[0], expected.levels_now[0])[0, 1] > 0.9
+
+
+def test_scorers_cover_the_items_outside_the_sample(client, shop, write_parts, monkeypatch):
+    monkeypatch.setattr(log, "SAMPLE", len(shop) // 2)
+    monkeypatch.setattr("penchant.fitting.ranker._WORTH_KEEPING", -1)
+    # Each of these items has one user, so a sample of the users lacks many of them.
+    rare = shop.unique("user", keep="last").with_columns(
+        item=1000 + pl.col("user"), event=pl.lit("purchase")
+    )
+    parts = write_parts(pl.concat([shop, rare]))
+    options = {"item_attributes": pl.DataFrame({"item": [-1, 5], "title": "new"}), "histories": False}
+    found, expected = (
+        {it.name: it for it in state_of(penchant.fit(parts, client=at, **options)).ranker.scorers}
+        for at in (client, None)
+    )
+    np.testing.assert_allclose(
+        found["trends"].values[:, :3], expected["trends"].values[:, :3], 1e-4
+    )
+    for name in "neighbours", "transitions":
+        ours, theirs = (it[name].links[0].matrix for it in (found, expected))
+        assert np.mean((ours.counts > 0) == (theirs.counts > 0)) > 0.97
+        places, shared = ours.search(theirs.row_indices(), theirs.indices)
+        assert np.corrcoef(ours.data[places[shared]], theirs.data[shared])[0, 1] > 0.8
 
 
 def test_histories_that_would_not_fit_are_refused_before_a_sweep(client, parts, monkeypatch):
@@ -104,7 +176,7 @@ def test_a_model_without_histories_asks_for_one(client, parts, tmp_path):
     assert len(model.recommend(1, history={"film 001": 5})) == 10
 
 
-@pytest.mark.parametrize("solver", [penchant.SGD, penchant.CoordinateDescent, penchant.Bayesian])
+@pytest.mark.parametrize("solver", [penchant.SGD, penchant.CoordinateDescent])
 def test_other_solvers_are_refused_before_anything_is_read(solver):
     with pytest.raises(SettingError, match=f"{solver.__name__} cannot run on a cluster"):
         penchant.fit("missing", solver(), client=object())

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import product
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -5,6 +8,7 @@ from polars.testing import assert_frame_equal
 import penchant
 from penchant.cluster import recommend_all, shards
 from penchant.errors import InputError, OutputError, SettingError
+from penchant.model.attributes import state_of
 
 ALS = penchant.ALS(rank=8, epochs=3)
 
@@ -27,6 +31,27 @@ def test_rules_give_the_local_lists(client, default_model, tmp_path):
     rules = {"boost": {"film 003": 9}, "diversity": 0.4, "repeats": True}
     paths = recommend_all(default_model, tmp_path / "lists", client=client, **rules)
     assert_frame_equal(pl.read_parquet(paths), default_model.recommend_all(**rules))
+
+
+def test_a_learned_ranker_gives_the_local_lists(client, shop, write_parts, tmp_path):
+    parts = write_parts(shop)
+    model = penchant.fit(parts)
+    assert state_of(model).ranker.network is not None
+    bare = penchant.Model(replace(state_of(model), history=None))
+    for (fitted, data), repeats in product([(model, None), (bare, parts)], [False, True, "only"]):
+        paths = recommend_all(fitted, tmp_path / "lists", client=client, data=data, repeats=repeats)
+        assert_frame_equal(pl.read_parquet(paths), model.recommend_all(repeats=repeats))
+
+
+def test_data_without_what_the_lists_depend_on_is_refused(client, shop, write_parts, tmp_path):
+    bare = penchant.fit(shop, histories=False)
+    for frame, message in [
+        (shop.drop("time"), "depend on times"),
+        (shop.drop("event"), "depend on types of event"),
+        (shop.with_columns(pl.col("event").replace("view", "click")), "event type 'click'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            recommend_all(bare, tmp_path / "lists", client=client, data=write_parts(frame))
 
 
 def test_a_second_run_leaves_none_of_the_first(client, default_model, tmp_path, monkeypatch):

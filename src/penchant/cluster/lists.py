@@ -12,13 +12,15 @@ from distributed import Future
 from penchant import drafts, limits
 from penchant.cluster import shards
 from penchant.cluster.buffers import Buffer, unpack
-from penchant.cluster.shards import Shard
-from penchant.cluster.sources import Source, id_series, read_parts
+from penchant.cluster.chunks import id_series
+from penchant.cluster.reading import read_table
+from penchant.cluster.shards import LogShard
+from penchant.cluster.sources import Source
 from penchant.cluster.vocabulary import IdCounts
 from penchant.cluster.workers import Workers, connected, hold
-from penchant.data.events import Events
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError, OutputError, SettingError
+from penchant.io.assembly import Observations
 from penchant.io.output import PathLike, output_errors, resolved
 from penchant.io.paths import access_of
 from penchant.kernels.arrays import Mask
@@ -92,7 +94,7 @@ def recommend_all(
         # Fresh vocabularies leave their lookup tables behind.
         users, items = (Vocabulary(side.ids) for side in state.vocabularies)
         shared = workers.share(
-            (replace(state, vocabularies=(users, items), history=None), reranking)
+            (replace(state, vocabularies=(users, items), history=None, journal={}), reranking)
         )
         histories = _histories(workers, state, data)
         tasks = [
@@ -112,32 +114,52 @@ def _histories(workers: Workers, state: ModelState, data: Any) -> list[Future[An
     cuts = shards.even_cuts(counts, workers.divide(int(counts.sum()), shards.SHARD_CELLS))
     if data is None:
         return [
-            workers.submit(hold, Shard(state.histories().pairs[start:stop], start), on=home)
+            workers.submit(hold, LogShard(state.histories()[start:stop], start), on=home)
             for (start, stop), home in zip(pairwise(cuts), workers.homes(), strict=False)
         ]
     source = data if isinstance(data, Source) else Source(data)
-    kind = source.kind or state.kind
-    plan, parts = read_parts(workers, replace(source, kind=kind))
+    table = read_table(workers, replace(source, kind=state.kind))
+    _check_columns(state, table.facts)
     ids = tuple(map(id_series, state.vocabularies))
-    known = workers.submit(hold, IdCounts(ids, (), 0))
-    # Only the pairs matter, and as counts they merge whatever their times are.
-    return shards.by_user(workers, parts, known, cuts, len(ids[ITEMS]), "counts", plan)
+    known = workers.submit(hold, IdCounts(ids, ()))
+    return shards.by_user(workers, table, known, cuts, len(ids[ITEMS]))
+
+
+def _check_columns(state: ModelState, data: Observations) -> None:
+    """Refuse data without the times or the types of event that the model's lists depend on."""
+    if state.ranker.scale is not None and state.ranker.scale.time_kind and not data.time_kind:
+        raise InputError(
+            data.time_problem
+            or f"The model's lists depend on times, and {data.source} has none. Name their column "
+            "with time= (--time)."
+        )
+    if len(state.event_weights) > 1 and not data.type_names:
+        raise InputError(
+            f"The model's lists depend on types of event, and {data.source} has none. Name their "
+            "column with event= (--event)."
+        )
+    if state.event_weights and (new := set(data.type_names) - set(state.event_weights)):
+        raise InputError(
+            f"{data.source} has the event type {min(new)!r}, and the model does not. Remove those "
+            "rows, or fit again."
+        )
 
 
 def _write(
-    shared: list[Buffer], shard: Shard, asked: tuple[int, Mask | None, Repeats], stem: Path
+    shared: list[Buffer], shard: LogShard, asked: tuple[int, Mask | None, Repeats], stem: Path
 ) -> list[str]:
     state, reranking = unpack(shared)
-    users = np.arange(shard.first, shard.first + len(shard.rows), dtype=np.int32)
-    if (short := users[shard.rows.counts < state.counts[USERS][users]]).size:
+    events = shard.events.with_event_weights(state.event_weights).compacted()
+    users = np.arange(shard.first, shard.first + len(events.cells), dtype=np.int32)
+    if (short := users[events.latest().cells.counts < state.counts[USERS][users]]).size:
         user = state.vocabularies[USERS].labels(short[:1])[0]
         raise InputError(
             f"The data lacks ratings that the model was fitted on, such as some of user {user!r}, "
             "so lists would hold items already seen. Give all of them, with the same columns."
         )
     others = shard.first, len(state.counts[USERS]) - users[-1] - 1
-    history = replace(shard.rows, indptr=np.pad(shard.rows.indptr, others, "edge"))
-    state = replace(state, history=Events(history, state.kind))
+    cells = replace(events.cells, indptr=np.pad(events.cells.indptr, others, "edge"))
+    state = replace(state, history=replace(events, cells=cells))
     lists = Lists(state) if reranking is None else RerankedLists(state, reranking)
     batches = lists.for_users(users, *asked)
     if not stem.parent.is_dir():

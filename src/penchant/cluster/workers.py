@@ -82,6 +82,12 @@ class Workers:
         """The results, or the error that a task raised. It ends if the workers stay away."""
         return list(self.client.sync(_gather, self.client, list(futures)))
 
+    def map(
+        self, function: Callable[..., Any], futures: Sequence[Future[Any]], *arguments: Any
+    ) -> list[Any]:
+        """The results of a function of each future's value, run where that value is."""
+        return self.gather([self.submit(function, future, *arguments) for future in futures])
+
     def result(self, future: Future[Any]) -> Any:
         """As `gather`, for one task."""
         return self.gather([future])[0]

@@ -4,7 +4,7 @@ Events are stored by user, then by item, then by time. The repeats of a pair are
 and a log in which no pair repeats is itself the matrix of pairs.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -25,6 +25,10 @@ TICKS = 1_000_000
 """Times are stored in millionths: of a second since 1970 for dates, or of the number given."""
 
 OPTIONAL_COLUMNS = "times", "weights", "types"
+
+EachShard: TypeAlias = Callable[..., Iterable[Any]]
+"""Given a function and arguments, it gives `function(events, first, *arguments)` for each shard of
+a history in turn. A shard holds a range of users, the first of whom is user number `first`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +222,10 @@ class Events:
         if self.kind == "ratings":
             return self.latest()
         return self if self.columns() else replace(self, cells=self.pairs)
+
+    def as_one_shard(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """The `EachShard` of a history that is all in this process."""
+        return [function(self, 0, *arguments)]
 
     def columns(self) -> dict[str, Any]:
         """The optional columns that this log has, by field name."""

@@ -63,13 +63,8 @@ class Ratings:
     ) -> Self:
         """Newly read events, with a report that starts with their size."""
         ratings, notes = cls(users, items, events, time_problem=time_problem), list(notes)
-        if (superseded := events.superseded) is not None:
-            rule = "the last one won" if events.times is None else "the latest by time won"
-            if events.kind == "counts":
-                rule = "counts were summed"
-            elif time_problem and np.diff(events.cells.data)[superseded[:-1]].any():
-                raise InputError(f"Some pairs repeat, and the latest must win. {time_problem}")
-            notes.append(Merged(len(events) - len(ratings), rule))
+        if merged := merged_note(events, time_problem):
+            notes.append(merged)
         return replace(ratings, report=Report([ratings.summary(), *notes]))
 
     def __len__(self) -> int:
@@ -158,3 +153,15 @@ class Ratings:
     def _repr_html_(self) -> str:
         first = self.where(np.arange(len(self.events)) < _SHOWN_EVENTS).to_frame(events=True)
         return html_table(first.rows(), first.columns, self.report or [str(self.summary())])
+
+
+def merged_note(events: Events, time_problem: str | None) -> Merged | None:
+    """The note on repeated pairs, or an error if they need times that were unreadable."""
+    if (superseded := events.superseded) is None:
+        return None
+    rule = "the last one won" if events.times is None else "the latest by time won"
+    if events.kind == "counts":
+        rule = "counts were summed"
+    elif time_problem and np.diff(events.cells.data)[superseded[:-1]].any():
+        raise InputError(f"Some pairs repeat, and the latest must win. {time_problem}")
+    return Merged(len(events) - events.pair_count, rule)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from penchant.data.events import Kind
 from penchant.data.html import html_table
 
 
@@ -52,7 +53,7 @@ class Skipped:
 class KindChosen:
     """Whether the values are ratings or counts, and why."""
 
-    kind: str
+    kind: Kind
     reason: str
     counts_because: str | None = None
     """Why the data itself suggests counts, whatever kind was asked for."""

@@ -112,10 +112,16 @@ def outliers(values: NDArray[Any]) -> Mask:
 
 def find_outliers(values: NDArray[Any], place: Callable[[int], str]) -> Outliers | None:
     """The outliers among finite values, if any. `place` names the value at a position."""
-    low, high = inlier_range(*histogram(values))
-    if np.isinf(low) and np.isinf(high):
+    inliers = inlier_range(*histogram(values))
+    return None if np.isinf(inliers).all() else outliers_beyond(values, inliers, place)
+
+
+def outliers_beyond(
+    values: NDArray[Any], inliers: tuple[float, float], place: Callable[[int], str]
+) -> Outliers | None:
+    """As `find_outliers`, given the result of `inlier_range`."""
+    if not (off := (values < inliers[0]) | (values > inliers[1])).any():
         return None
-    off = (values < low) | (values > high)
     scale = f"the scale of the others, {values[~off].min():g} to {values[~off].max():g}"
     return _describe(values, off, place, scale)
 

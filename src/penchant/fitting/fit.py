@@ -1,15 +1,16 @@
 """From data to a model."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from penchant import limits
 from penchant.data.event_types import event_weights_for
-from penchant.data.events import Events, Kind
+from penchant.data.events import EachShard, Events, Kind
 from penchant.data.ratings import By, Ratings
 from penchant.data.scale import Bounds, checked_bounds
 from penchant.data.splits import default_by
@@ -19,7 +20,7 @@ from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
-from penchant.fitting.ranker import with_learned_ranker
+from penchant.fitting.ranker import with_learned_ranker, with_pooled_scorers
 from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
@@ -30,8 +31,8 @@ from penchant.model.batches import ready_for_batches
 from penchant.model.cold_start import Tables, read_tables, with_attributes
 from penchant.model.model import Model
 from penchant.model.provenance import Provenance
+from penchant.model.state import ModelState
 from penchant.model.titles import with_log_titles
-from penchant.solvers.als import ALS
 from penchant.solvers.bayesian import Bayesian
 from penchant.solvers.implicit import ImplicitALS
 from penchant.solvers.problem import ITEMS, USERS, LocalProblem, Problem
@@ -82,8 +83,7 @@ def fit(
             Users with no ratings get a real prediction, and `Bayesian` improves thin rows.
         item_attributes: The same for items. A title, name or description column gives titles.
         client: A Dask client or a scheduler's address, whose workers read and hold the data: a
-            Parquet folder or glob, a Dask dataframe or a `cluster.Source`. `ALS` stands in for
-            `Bayesian` there.
+            Parquet folder or glob, a Dask dataframe or a `cluster.Source`.
         histories: False leaves the ratings out of the model. `recommend` then needs `history=`.
         progress: True or False to show a bar or not; by default a long fit shows one on a
             terminal. A function is called with the stage, the steps done and the most there can be.
@@ -97,16 +97,16 @@ def fit(
     with pool.using(threads), progress_bar(progress) as report:
         tables = read_tables(user_attributes, item_attributes)
         with _training_data(
-            data, solver, tables, client, histories, given_bounds, event_weights, by
+            data, solver, tables, client, histories, given_bounds, event_weights, by, seed
         ) as held:
-            for_ratings = Bayesian() if client is None else ALS()
-            solvers = _named(solver) or default_solvers(held.kind, for_ratings)
+            solvers = _named(solver) or default_solvers(held.kind)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
-            timed = held.history if held.read is not None and held.read.events.has_clock else None
+            timed = held.history if held.read.events.has_clock else None
             learns = getattr(solver, "is_default", solver is None) or len(solvers) > 1
-            learns = learns and (histories or client is None)
-            by = by or held.by or (default_by(held.read.events) if held.read is not None else None)
-            job = Job(held.problem, held.vocabularies, held.kind, rng, report, timed)
+            by = by or held.read.by or default_by(held.read.events)
+            job = Job(
+                held.problem, held.vocabularies, held.kind, rng, report, timed, held.each_shard
+            )
             if learns and by in ("time", "latest"):
                 job = replace(job, highest_rank=_RANK_BESIDE_SEQUENCES)
             state = job.run(solvers, given_bounds, validation, first)
@@ -116,10 +116,10 @@ def fit(
                 event_weights=held.event_weights,
                 event_weights_given=event_weights is not None,
             )
-        state, everyone = with_rows_for(state, held.everyone)
-        state = with_attributes(state, held.tables, everyone)
-        if learns:
-            state = with_learned_ranker(state, by or default_by(state.histories()), rng, report)
+            state, everyone = with_rows_for(state, held.everyone)
+            state = with_attributes(state, held.tables, everyone)
+            if learns:
+                state = _with_ranker(state, held, by, rng, report)
         access = access_of(data, validation, start, user_attributes, item_attributes)
         state = ready_for_batches(state if histories else replace(state, history=None), held.read)
         return Model(state, Provenance(access))
@@ -134,8 +134,9 @@ class _TrainingData(NamedTuple):
     """Also the ids that have no events, such as a matrix's empty rows."""
     tables: Tables
     event_weights: dict[str, float]
-    by: By | None
-    read: Ratings | None = None
+    read: Ratings
+    each_shard: EachShard | None
+    """The way to all the events, if `history` and `read` have only those of some users."""
 
 
 @contextmanager
@@ -148,50 +149,64 @@ def _training_data(
     bounds: Bounds,
     given_weights: Any,
     by: By | None,
+    seed: int,
 ) -> Iterator[_TrainingData]:
     """Read the data into this process, or onto a cluster's workers."""
-    if client is not None:
-        from penchant.cluster.problem import on_cluster
+    with ExitStack() as stack:
+        if client is None:
+            log, everything = None, read(data, kind=kind_for(solver, data))
+        else:
+            from penchant.cluster.log import on_cluster
 
-        first = next(iter(_named(solver)), None)
-        with on_cluster(data, client, first, kind_for(solver), histories) as held:
-            ids, kind = held.vocabularies, held.kind
-            yield _TrainingData(
-                held,
-                kind,
-                lambda: Events(held.history(), kind),
-                ids,
-                ids,
-                tables,
-                event_weights_for((), given_weights),
-                None,
-            )
-        return
-    everything = read(data, kind=kind_for(solver, data))
-    everything.check_fittable(bounds)
-    if by in ("time", "latest"):
-        everything.required_times()
-    weights = event_weights_for(everything.events.type_names, given_weights)
-    if weights:
-        everything = replace(everything, events=everything.events.with_event_weights(weights))
-    ratings = _without_empty_rows(everything)
-    features = (
-        side_features.features_of(tables[USERS], ratings.users, "user"),
-        side_features.features_of(tables[ITEMS], ratings.items, "item"),
-    )
-    problem, history = LocalProblem(ratings.pairs, features), ratings.events.compacted
-    ids, everyone = (ratings.users, ratings.items), (everything.users, everything.items)
-    yield _TrainingData(
-        problem,
-        ratings.kind,
-        history,
-        ids,
-        everyone,
-        with_log_titles(tables, everything),
-        weights,
-        everything.by,
-        everything,
-    )
+            first = next(iter(_named(solver)), None)
+            log = stack.enter_context(on_cluster(data, client, first, kind_for(solver)))
+            everything = log.gathered(histories, seed)
+        everything.check_fittable(bounds)
+        if by in ("time", "latest"):
+            everything.required_times()
+        weights = event_weights_for(everything.events.type_names, given_weights)
+        if weights:
+            everything = replace(everything, events=everything.events.with_event_weights(weights))
+        without_empty_rows = _without_empty_rows if log is None else log.without_empty_rows
+        ratings, each_shard = without_empty_rows(everything), None
+        features = (
+            side_features.features_of(tables[USERS], ratings.users, "user"),
+            side_features.features_of(tables[ITEMS], ratings.items, "item"),
+        )
+        if log is None:
+            problem: Problem = LocalProblem(ratings.pairs, features)
+        else:
+            from penchant.cluster.problem import ClusterProblem
+
+            problem = ClusterProblem(log, weights, features)
+            if len(ratings.events) < len(log):
+                each_shard = partial(log.each_shard, weights)
+        yield _TrainingData(
+            problem,
+            ratings.kind,
+            ratings.events.compacted,
+            (ratings.users, ratings.items),
+            (everything.users, everything.items),
+            with_log_titles(tables, everything),
+            weights,
+            everything,
+            each_shard,
+        )
+
+
+def _with_ranker(
+    state: ModelState,
+    held: _TrainingData,
+    by: By,
+    rng: np.random.Generator,
+    report: Progress | None,
+) -> ModelState:
+    """Where only some users' events are here, the network learns from those."""
+    if held.each_shard is None:
+        return with_learned_ranker(state, by, rng, report)
+    sample = state.histories().take(np.flatnonzero(state.histories().cells.counts))
+    state = with_learned_ranker(replace(state, history=sample), by, rng, report)
+    return with_pooled_scorers(state, held.each_shard, held.vocabularies[ITEMS])
 
 
 def check_solver(solver: Any) -> None:
@@ -219,9 +234,9 @@ def _named(solver: Any) -> tuple[Solver, ...]:
     )
 
 
-def default_solvers(kind: Kind, for_ratings: Solver) -> tuple[Solver, ...]:
+def default_solvers(kind: Kind) -> tuple[Solver, ...]:
     """What runs when no solver is named."""
-    return (ImplicitALS(),) if kind == "counts" else (for_ratings, ImplicitALS())
+    return (ImplicitALS(),) if kind == "counts" else (Bayesian(), ImplicitALS())
 
 
 def _without_empty_rows(ratings: Ratings) -> Ratings:

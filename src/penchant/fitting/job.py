@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from penchant import limits
-from penchant.data.events import Events, Kind
+from penchant.data.events import EachShard, Events, Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
 from penchant.fitting import search
@@ -39,6 +39,8 @@ class Job:
     progress: Progress | None
     history: Callable[[], Events] | None = None
     """Gives the problem's ratings with their times, if they have a clock."""
+    each_shard: EachShard | None = None
+    """The way to all of those ratings, if `history` gives only some users'."""
     highest_rank: int = search.LAST_RANK
     """How far the search for the rank of `ImplicitALS` may go."""
 
@@ -94,7 +96,8 @@ class Job:
         self._check_support(trainer.settings)
         part, curve = train(trainer, validate, self.progress)
         if isinstance(solver, Bayesian) and self.history is not None:
-            part = with_time_effects(part, self.history(), curve[-1].training_rmse or 0, self.rng)
+            noise = curve[-1].training_rmse or 0
+            part = with_time_effects(part, self.history(), noise, self.rng, self.each_shard)
         return part, trainer.settings, curve
 
     def _fit_implicit(

@@ -5,10 +5,11 @@ held out, and the scorers that it needs are then fitted on everything.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from penchant.data.events import Events
+from penchant.data.events import EachShard, Events
 from penchant.data.ratings import By, Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.fitting.examples import Fitted, TrainingSet
@@ -16,7 +17,7 @@ from penchant.fitting.holdout import hold_out
 from penchant.fitting.job import Job
 from penchant.fitting.network import NetworkTrainer
 from penchant.fitting.search import noise_level
-from penchant.kernels.arrays import Doubles, Mask, Offsets
+from penchant.kernels.arrays import Doubles, Indices, Mask, Offsets
 from penchant.model.choice import RankerChoice
 from penchant.model.cold_start import estimator
 from penchant.model.learned import Network
@@ -28,7 +29,7 @@ from penchant.scorers.changes import Renumbering
 from penchant.scorers.history import EventScale
 from penchant.scorers.registry import FROM_LOG, Weight, beside_fixed_sum
 from penchant.solvers.implicit import ImplicitALS, fitting_users
-from penchant.solvers.problem import ITEMS, LocalProblem, chosen_users
+from penchant.solvers.problem import ITEMS, USERS, LocalProblem, chosen_users
 from penchant.solvers.training import Progress
 
 _SAMPLE = 3_000_000  # events; of a larger log, whole users are drawn
@@ -58,6 +59,33 @@ def with_learned_ranker(
         report("Ranker", _STEPS, _STEPS)
     ranker = replace(_extended(state.ranker, added, whole.scale), network=network)
     return replace(state, ranker=ranker, choice=choice)
+
+
+def with_pooled_scorers(
+    state: ModelState, each_shard: EachShard, fitted_items: Vocabulary
+) -> ModelState:
+    """A model whose history is a sample of the users, with its scorers fitted on everyone.
+
+    The shards number the items as `fitted_items` does.
+    """
+    if (scale := state.ranker.scale) is None:
+        return state
+    training, items = state.training(scale), state.vocabularies[ITEMS].find(fitted_items.ids)
+    # Only the scale and the log's shape need to travel.
+    training = training._replace(log=training.log.take(np.empty(0, np.int64)), tags=None)
+
+    def pooled(scorer: Scorer) -> Scorer:
+        if type(scorer).pooled is Scorer.pooled:
+            return scorer
+        return scorer.pooled(each_shard(_of_shard, scorer, training, items))
+
+    return replace(state, ranker=state.ranker.mapped(pooled))
+
+
+def _of_shard(log: Events, first: int, scorer: Scorer, training: Training, items: Indices) -> Any:
+    users = np.arange(log.shape[USERS], dtype=np.int32)
+    log = log.renumbered(users, items, (len(users), len(training.counts)))
+    return scorer.of_shard(training._replace(log=log, counts=log.pairs.column_counts()))
 
 
 def _prepared(

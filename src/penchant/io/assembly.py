@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,21 +51,7 @@ def assemble(rows: Observations, kind: Kind | None) -> Ratings:
     if rows.missing_id and kind == "ratings":
         raise InputError(rows.missing_id)
     outliers = find_outliers(columns["values"], rows.place)
-    events = Events.from_columns(
-        columns.pop("users"),
-        columns.pop("items"),
-        columns.pop("values"),
-        (len(rows.users), len(rows.items)),
-        kind,
-        valued=rows.counts_because != NO_VALUES,
-        time_kind=rows.time_kind,
-        type_names=rows.type_names,
-        **columns,
-    )
-    notes = list(rows.notes)
-    if events.weights is not None and not events.weights.all():
-        notes.append(Skipped(int(np.count_nonzero(events.weights == 0)), "with a weight of 0"))
-        events = events.where(events.weights > 0)
+    events, weightless = sorted_events(rows, kind, (len(rows.users), len(rows.items)))
     ratings = Ratings(
         rows.users,
         rows.items,
@@ -74,7 +60,81 @@ def assemble(rows: Observations, kind: Kind | None) -> Ratings:
         titles=rows.titles,
         outliers=outliers,
     )
+    notes = [*rows.notes, weightless_note(weightless)]
     return _settled(ratings, events, notes, chosen, rows.source)
+
+
+def sorted_events(rows: Observations, kind: Kind, shape: tuple[int, int]) -> tuple[Events, int]:
+    """The events, and how many more had a weight of 0. It empties `rows.columns`."""
+    columns = rows.columns
+    events = Events.from_columns(
+        columns.pop("users"),
+        columns.pop("items"),
+        columns.pop("values"),
+        shape,
+        kind,
+        valued=rows.counts_because != NO_VALUES,
+        time_kind=rows.time_kind,
+        type_names=rows.type_names,
+        **columns,
+    )
+    if events.weights is None or events.weights.all():
+        return events, 0
+    return events.where(events.weights > 0), int(np.count_nonzero(events.weights == 0))
+
+
+def weightless_note(count: int) -> Skipped:
+    """The report's note on rows with a weight of 0."""
+    return Skipped(count, "with a weight of 0")
+
+
+class Tally(NamedTuple):
+    """The zeros and the negative numbers among counts. A cluster pools those of its shards."""
+
+    zeros: int = 0
+    negatives: int = 0
+    with_purchase: int = 0
+    """The negative counts whose pair also has a positive one."""
+    unmatched: int = 0
+    """The returns that found too little to cancel, once `applied` has tried."""
+    lowest: float = 1.0
+
+    @classmethod
+    def of(cls, read: Events) -> Self:
+        """The tally of events as they were read. Ratings have none of these."""
+        values = read.cells.data
+        if read.kind == "ratings" or (low := float(values.min(initial=1))) > 0:
+            return cls()
+        purchases = has_purchase(read) if low < 0 else np.empty(0, np.bool_)
+        return cls(int(np.count_nonzero(values == 0)), len(purchases), int(purchases.sum()), 0, low)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        """The tally of all the parts together."""
+        *counts, lowest = zip(*parts, strict=True)
+        return cls._make([*map(sum, counts), min(lowest)])
+
+    def check(self, chosen: KindChosen, source: str) -> None:
+        """Refuse negative counts that do not look like returns."""
+        named = chosen.counts_because in (BY_NAME, BY_TYPES)
+        if self.negatives and not named and 2 * self.with_purchase <= self.negatives:
+            raise InputError(
+                f"{source}: the values are taken as counts, {chosen.reason}, and {self.lowest:g} "
+                "is negative. Remove such rows, or read the values with kind='ratings' "
+                "(--kind ratings)."
+            )
+
+    def applied(self, read: Events) -> tuple[Events, Events | None, Self]:
+        """The events without zeros and returned purchases, any unmatched returns, and the tally."""
+        if not self.negatives:
+            return (read.where(read.cells.data > 0) if self.zeros else read), None, self
+        events, returns = cancel_returns(read)
+        return events, returns, self._replace(unmatched=len(returns))
+
+    def notes(self) -> list[Note]:
+        """The report's notes."""
+        returned = [Returned(self.negatives, self.unmatched)] * (self.negatives > 0)
+        return [Skipped(self.zeros, "with a count of 0"), *returned]
 
 
 def as_kind(ratings: Ratings, kind: Kind) -> Ratings:
@@ -88,30 +148,23 @@ def as_kind(ratings: Ratings, kind: Kind) -> Ratings:
     return _settled(ratings, events, list(notes[:end]), chosen, "The data")
 
 
-def _settled(
-    ratings: Ratings, read: Events, notes: list[Note], chosen: KindChosen, source: str
-) -> Ratings:
-    """Apply what depends on the kind: among counts, a zero is no event and a return cancels one."""
-    events, returns, notes = read, None, [*notes, chosen]
-    if read.kind == "ratings" and not read.valued:
+def check_valued(kind: Kind, valued: bool, source: str) -> None:
+    """Refuse to take events with no values as ratings."""
+    if kind == "ratings" and not valued:
         raise InputError(
             f"{source} has no value column, so there are no values to predict or to rate by. Name "
             "one with rating= (--rating), or fit these events as counts, with no solver named."
         )
-    if read.kind == "counts" and (low := read.cells.data.min(initial=1)) <= 0:
-        values = read.cells.data
-        notes.append(Skipped(int(np.count_nonzero(values == 0)), "with a count of 0"))
-        if low == 0:
-            events = read.where(values > 0)
-        elif chosen.counts_because in (BY_NAME, BY_TYPES) or has_purchase(read).mean() > 0.5:
-            events, returns = cancel_returns(read)
-            notes.append(Returned(int(np.count_nonzero(values < 0)), len(returns)))
-        else:
-            raise InputError(
-                f"{source}: the values are taken as counts, {chosen.reason}, and {low:g} is "
-                "negative. Remove such rows, or read the values with kind='ratings' "
-                "(--kind ratings)."
-            )
+
+
+def _settled(
+    ratings: Ratings, read: Events, notes: list[Note], chosen: KindChosen, source: str
+) -> Ratings:
+    """Apply what depends on the kind: among counts, a zero is no event and a return cancels one."""
+    check_valued(read.kind, read.valued, source)
+    (tally := Tally.of(read)).check(chosen, source)
+    events, returns, tally = tally.applied(read)
+    notes = [*notes, chosen, *tally.notes()]
     report = Ratings.of(ratings.users, ratings.items, events, notes, ratings.time_problem).report
     return replace(
         ratings,

@@ -22,7 +22,12 @@ def unit_weight(weights: Floats | None) -> float:
     positive = () if weights is None else weights[weights > 0]
     if not len(positive):
         return 1.0
-    return float(np.quantile(positive[:: 1 + len(positive) // _SAMPLE], 0.9, method="higher"))
+    return float(np.quantile(positive[:: weight_stride(len(positive))], 0.9, method="higher"))
+
+
+def weight_stride(count: int) -> int:
+    """The step at which `unit_weight` samples so many weights. Its sample's own step is 1."""
+    return 1 + (count - 1) // _SAMPLE
 
 
 def relative_weights(weights: Floats | None, unit: float) -> Floats | None:

@@ -25,14 +25,10 @@ _FURTHEST = 1e6  # spreads from the mean: a value past this would overflow, what
 _TYPES = 256
 
 
-def ready_for_batches(state: ModelState, data: Ratings | None) -> ModelState:
-    """A new model with what it takes to check batches. `data` is None if a cluster read it."""
+def ready_for_batches(state: ModelState, data: Ratings) -> ModelState:
+    """A new model with what it takes to check batches."""
     if state.kind == "ratings":
-        log = state.history if data is None else data.events
-        scale = Scale.between(*state.bounds) if log is None else Scale.of(log.pairs.data)
-        state = replace(state, scale=scale)
-    if data is None:
-        return state
+        state = replace(state, scale=Scale.of(data.pairs.data))
     if data.as_read is not None and state.history is not None:
         users, items = (
             ids.find(own.ids)

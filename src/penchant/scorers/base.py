@@ -1,7 +1,7 @@
 """The protocol that every scorer follows, and the things that it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -144,6 +144,14 @@ class Scorer(ABC):
 
         `changes` says for each item how many events have come or gone around it.
         """
+        return self
+
+    def of_shard(self, training: Training) -> Any:
+        """What `pooled` needs from the events of some users."""
+        return None
+
+    def pooled(self, shards: Iterable[Any]) -> Self:
+        """The scorer for a whole log, from `of_shard` of each range of its users."""
         return self
 
     @abstractmethod

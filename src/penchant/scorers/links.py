@@ -1,13 +1,15 @@
 """What scorers that are sparse item-item matrices share: storage, renumbering and refreshing."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from penchant.kernels.arrays import Floats, Indices
+from penchant.kernels.arrays import Floats, Indices, Offsets
 from penchant.kernels.candidates import LONGEST
+from penchant.kernels.cooccurrence import largest_in_rows
 from penchant.kernels.sparse import CSR
 from penchant.limits import whole
 from penchant.scorers.base import Scorer, Training
@@ -56,6 +58,20 @@ class LinkScorer(Scorer):
         items = np.flatnonzero(stale).astype(np.int32)
         return replace(self._refitted(training, items), pending=pending)
 
+    def of_shard(self, training: Training) -> tuple[list[CSR], Offsets]:
+        own = self.fitted(training, *self.links)
+        return [it.matrix for it in own.links if it.matrix is not None], training.counts
+
+    def pooled(self, shards: Iterable[tuple[list[CSR], Offsets]]) -> Self:
+        """An item's row is the mean of the shards' rows, by their numbers of its users."""
+        means, total = next(shards := iter(shards))
+        for matrices, counts in shards:
+            total = total + counts
+            shares = (counts / np.maximum(total, 1)).astype(np.float32)
+            means = [_mixed(*pair, shares) for pair in zip(means, matrices, strict=True)]
+        pairs = zip(self.links, means, strict=True)
+        return replace(self, links=tuple(link._replace(matrix=matrix) for link, matrix in pairs))
+
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         links = (link._replace(matrix=_renumbered(link.matrix, items)) for link in self.links)
         pending = items.move(self.pending, np.zeros(items.size, np.float32))
@@ -90,6 +106,19 @@ def with_cells(old: CSR | None, rows: Indices, columns: Indices, values: Floats,
     cells = zip((kept.row_indices(), kept.indices, kept.data), (rows, columns, values), strict=True)
     joined: Any = list(map(np.concatenate, cells))
     return CSR.from_cells(joined[0], joined[1], joined[2], (len(old), old.n_columns))
+
+
+def _mixed(old: CSR, new: CSR, shares: Floats) -> CSR:
+    """The weighted mean of two matrices, with rows no longer than their longest.
+
+    `shares` has the weight of each row of `new`.
+    """
+    rows, kept = new.row_indices(), old.data * (1 - shares)[old.row_indices()]
+    added, (places, found) = new.data * shares[rows], old.search(rows, new.indices)
+    kept[places[found]] += added[found]
+    cells = rows[~found], new.indices[~found], added[~found]
+    longest = max(old.counts.max(), new.counts.max())
+    return largest_in_rows(with_cells(old.with_values(kept), *cells, kept == 0), longest)
 
 
 def _renumbered(matrix: CSR | None, items: Renumbering) -> CSR:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from penchant.data.events import Events
-from penchant.kernels.arrays import Doubles, Offsets
+from penchant.data.events import EachShard, Events
+from penchant.kernels.arrays import Doubles, Floats, Offsets
 from penchant.limits import real, whole
 from penchant.scorers.changes import Renumbering, Update
 from penchant.scorers.saved import SIDES, Arrays, Saved, require
@@ -19,33 +19,65 @@ _LATEST = 2**63 - 1
 
 
 def with_time_effects(
-    model: RatingFactors, log: Events, noise: float, rng: np.random.Generator
+    model: RatingFactors,
+    log: Events,
+    noise: float,
+    rng: np.random.Generator,
+    each_shard: EachShard | None = None,
 ) -> RatingFactors:
-    """A model of a log with a clock and no repeats. `noise` is the sampler's standard deviation."""
-    assert log.times is not None
-    residuals = model.working_residuals(log.pairs)
-    sample, times = residuals, log.times
+    """A model of a log with a clock and no repeats. `noise` is the sampler's standard deviation.
+
+    With `each_shard`, `log` may hold the ratings of only a sample of the users.
+    """
+    each_shard, users = each_shard or log.as_one_shard, np.flatnonzero(log.cells.counts)
     if len(log) > _SAMPLE:
-        users = chosen_users(log.pairs.counts, _SAMPLE / len(log), rng)
-        sample, times = residuals.take(users), np.asarray(log.take(users).times)
-    fitted = np.average(sample.data**2, weights=sample.weights) + 1e-12
+        users = users[chosen_users(users, _SAMPLE / len(log), rng)]
+    sample = log.take(users)
+    assert sample.times is not None
+    residuals = model.working_residuals(sample.pairs, USERS, users)
+    fitted = np.average(residuals.data**2, weights=residuals.weights) + 1e-12
     gain = 1.0 if model.link else float(np.clip((noise / model.scale) ** 2 / fitted, 1, 1.5))
-    drift = fit_drift(sample, times, log.time_kind == "date", gain)
+    drift = fit_drift(residuals, sample.times, log.time_kind == "date", gain)
+    arrivals, counts, newest = map(np.concatenate, zip(*each_shard(_arrivals), strict=True))
     if drift is not None:
-        empty = [Renumbering(np.empty(0, np.int32), size) for size in log.shape]
-        drift = renumbered(drift, *empty).with_ratings(residuals, log.times)
-    return replace(model.with_side(USERS, _expecting_arrivals(model, log)), drift=drift)
+        drift = replace(drift, now=int(newest.max()))
+        of_users, of_items = [], np.float32(0)
+        for user_sums, item_sums in each_shard(_sums, model, drift):
+            of_users.append(user_sums)
+            of_items = of_items + item_sums
+        sums = np.concatenate(of_users), np.asarray(of_items)
+        sides = [trend._replace(sums=own) for trend, own in zip(drift.sides, sums, strict=True)]
+        drift = replace(drift, sides=(sides[USERS], sides[ITEMS]))
+    return replace(
+        model.with_side(USERS, _expecting_arrivals(model, log, arrivals, counts)), drift=drift
+    )
 
 
-def _expecting_arrivals(model: RatingFactors, log: Events) -> SideFactors:
+def _arrivals(log: Events, first: int) -> tuple[Offsets, Offsets, Offsets]:
+    """Each user's first time and number of ratings, and the newest time of all."""
+    assert log.times is not None
+    firsts = np.minimum.reduceat(log.times, log.cells.indptr[:-1])
+    return firsts, log.cells.counts, log.times.max(keepdims=True)
+
+
+def _sums(log: Events, first: int, model: RatingFactors, drift: Drift) -> list[Floats]:
+    """What a shard's ratings add to the sums of its users, and of all the items."""
+    assert log.times is not None
+    residuals = model.working_residuals(log.pairs, USERS, first + np.arange(log.shape[USERS]))
+    empty = [Renumbering(np.empty(0, np.int32), size) for size in log.shape]
+    return [it.sums for it in renumbered(drift, *empty).with_ratings(residuals, log.times).sides]
+
+
+def _expecting_arrivals(
+    model: RatingFactors, log: Events, arrivals: Offsets, counts: Offsets
+) -> SideFactors:
     """The users, with a prior mean for those who will arrive from now on.
 
     They are like the latest to arrive, and those who rate much are met more often.
     """
     assert log.times is not None
     users, usual = model.sides[USERS], np.sort(log.times[:: 1 + len(log) // _SAMPLE])
-    arrivals = np.minimum.reduceat(log.times, log.cells.indptr[:-1])
-    weights = np.sqrt(log.cells.counts) * np.searchsorted(usual, arrivals, "right").clip(1)
+    weights = np.sqrt(counts) * np.searchsorted(usual, arrivals, "right").clip(1)
     return replace(users, prior=users.prior._replace(mean=_mean_row(users, model.rank, weights)))
 
 

@@ -1,11 +1,13 @@
 """How popular each item is, overall and lately. It is also the list for a stranger."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
-from penchant.kernels.arrays import Floats
+from penchant.kernels.arrays import Doubles, Floats
 from penchant.kernels.sequences import add_by_age
 from penchant.limits import real
 from penchant.scorers.base import InnerProduct, Scorer, Training
@@ -74,8 +76,14 @@ class Trends(Scorer):
         if self.half_ages and log.times is not None:
             oldest = training.scale.moments[AGES[1:-1].searchsorted(10 * self.half_ages[0])]
             newest = training._replace(log=log.where(log.times >= oldest))
-            values[:, _OVERALL] = _by_age(newest, self.half_ages[:1])[0]
+            values[:, _OVERALL] = _shares(_by_age(newest, self.half_ages[:1])["recent"][0])
         return replace(self, values=values, pending=pending)
+
+    def of_shard(self, training: Training) -> dict[str, Doubles]:
+        return _totals(training, self.half_ages, self.decays)
+
+    def pooled(self, shards: Iterable[dict[str, Doubles]]) -> Self:
+        return replace(self, values=_from_totals(reduce(_together, shards)))
 
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         blank = np.zeros((items.size, self.values.shape[1]), np.float32)
@@ -96,19 +104,44 @@ class Trends(Scorer):
 
 
 def _values(training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]) -> Floats:
+    return _from_totals(_totals(training, half_ages, decays))
+
+
+def _totals(
+    training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]
+) -> dict[str, Any]:
+    """Sums and extremes for each item, which can be found for some of the users at a time."""
     log, counts = training.log, training.counts
-    gains, events = np.maximum(training.scale.gains(log), 0), log.cells.column_counts()
+    gains = np.bincount(log.cells.indices, np.maximum(training.scale.gains(log), 0), len(counts))
+    totals = {"pairs": counts, "events": log.cells.column_counts(), "gains": gains}
+    totals |= _by_age(training, half_ages) if half_ages else {}
+    return totals | (_by_step(training, decays) if decays else {})
+
+
+def _together(some: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+    extremes = {"last age": np.minimum, "first age": np.maximum}
+    return {name: extremes.get(name, np.add)(some[name], others[name]) for name in some}
+
+
+def _from_totals(totals: dict[str, Any]) -> Floats:
+    counts, events = totals["pairs"], totals["events"]
     # Repeats are averaged, so that one user's thousand plays do not make a hit.
-    liked = np.bincount(log.cells.indices, gains, len(counts)) * counts / np.maximum(events, 1)
+    liked = totals["gains"] * counts / np.maximum(events, 1)
     columns = [_shares(liked), _shares(counts), (events - counts) / (events + 5)]
-    if half_ages:
-        columns += _by_age(training, half_ages)
-    if decays:
-        columns += _by_step(training, decays)
+    if "recent" in totals:
+        columns += map(_shares, totals["recent"])
+        ages = totals["last age"], totals["first age"]
+        columns += [AGES[column.astype(np.intp)] * (counts > 0) for column in ages]
+    if "late" in totals:
+        columns += map(_shares, totals["late"])
+        for logs in totals["log steps"]:
+            # A geometric mean, drawn towards that of all items, and scaled to below 1.
+            usual = logs.sum() / totals["steps"].sum()
+            columns.append(np.exp((logs + 2 * usual) / (totals["steps"] + 2)) / 2**31)
     return np.column_stack(columns).astype(np.float32)
 
 
-def _by_age(training: Training, half_ages: tuple[float, ...]) -> list[np.ndarray]:
+def _by_age(training: Training, half_ages: tuple[float, ...]) -> dict[str, Any]:
     """When each item's events were. A pair's events count as the root of their number."""
     log, sums = training.log, np.zeros((len(training.counts), len(half_ages) + 2))
     gains = np.maximum(training.scale.gains(log), 0)
@@ -118,11 +151,10 @@ def _by_age(training: Training, half_ages: tuple[float, ...]) -> list[np.ndarray
     sums[:, -2] = len(AGES) - 1
     weights = 0.5 ** (AGES[:, None] / np.array(half_ages, np.float32))
     add_by_age(log.cells.indices, gains, log.times, training.scale.moments, weights, sums)
-    ages = [AGES[column.astype(np.intp)] * (training.counts > 0) for column in sums.T[-2:]]
-    return [*map(_shares, sums.T[:-2]), *ages]
+    return {"recent": sums.T[:-2], "last age": sums[:, -2], "first age": sums[:, -1]}
 
 
-def _by_step(training: Training, decays: tuple[float, ...]) -> list[np.ndarray]:
+def _by_step(training: Training, decays: tuple[float, ...]) -> dict[str, Any]:
     """Where in their histories users come to each item."""
     events, size = (
         training.scale.sequences(training.log, training.users, len(training.log)),
@@ -133,17 +165,14 @@ def _by_step(training: Training, decays: tuple[float, ...]) -> list[np.ndarray]:
         np.repeat(events.steps[events.indptr[1:][lengths > 0] - 1], lengths[lengths > 0])
         - events.steps
     )
-    columns = [
-        _shares(np.bincount(events.items, gains * np.float32(it) ** events.steps, size))
-        for it in decays
+    late = [
+        np.bincount(events.items, gains * np.float32(it) ** events.steps, size) for it in decays
     ]
-    totals = np.bincount(events.items, minlength=size)
-    for steps in before, events.steps:
-        logs = np.log1p(steps, dtype=np.float32)
-        # A geometric mean, drawn towards that of all items, and scaled to below 1.
-        means = (np.bincount(events.items, logs, size) + 2 * logs.mean()) / (totals + 2)
-        columns.append(np.exp(means) / 2**31)
-    return columns
+    logs = [
+        np.bincount(events.items, np.log1p(it, dtype="f"), size) for it in (before, events.steps)
+    ]
+    steps = np.bincount(events.items, minlength=size)
+    return {"late": np.array(late), "log steps": np.array(logs), "steps": steps}
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:

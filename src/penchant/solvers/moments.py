@@ -27,9 +27,9 @@ class Moments(NamedTuple):
     unit_weight: float
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "Moments":
-        """Measure at least one value."""
-        unit = unit_weight(weights)
+    def of(cls, values: Floats, weights: Floats | None = None, given_unit: float = 0) -> "Moments":
+        """Measure at least one value. A shard is given the unit weight of all the ratings."""
+        unit = given_unit or unit_weight(weights)
 
         def measure(start: int) -> Moments:
             part = values[start : start + _CHUNK]
