@@ -15,7 +15,8 @@ SUITES = [module.name for module in FOUND if module.name not in ("__main__", "ha
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Print each suite's figures as a Markdown table.")
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    choices = f"any of {', '.join(SUITES)}, or a part as in cluster:default_time; all by default"
+    parser.add_argument("suites", nargs="*", help=choices)
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--libmf", type=Path, help="LIBMF, built as a shared library")
     parser.add_argument("--libpmf", type=Path, help="LIBPMF's omp-pmf-train")
@@ -27,7 +28,8 @@ def main() -> None:
     suites, bench = options.pop("suites"), Bench(**options)
     for name in suites or SUITES:
         print(f"\n### {name}\n\n| what | penchant | peer |\n|---|---|---|", flush=True)
-        for row in import_module(f"benchmarks.{name}").run(bench):
+        suite, _, function = name.partition(":")
+        for row in getattr(import_module(f"benchmarks.{suite}"), function or "run")(bench):
             print(f"| {row.what} | {row.ours} | {row.peer} |", flush=True)
 
 

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ PARTS = 8
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    yield from default_quality(bench)
+    yield from default_time(bench)
     with tempfile.TemporaryDirectory() as folder:
         train, test = bench.frames("ml10m")
         parts, few = (
@@ -35,6 +38,34 @@ def run(bench: Bench) -> Iterator[Row]:
         yield from costs("longtail", write_parts(bench.frames("longtail")[0], folder, "long"), few)
 
 
+def default_quality(bench: Bench) -> Iterator[Row]:
+    """The default fit's test scores, from the same Parquet parts in both places."""
+    for name in "ml-1m", "online-retail":
+        train, test = bench.frames(name)
+        results = [penchant.evaluate(model, test) for _, model in default_fits(train)]
+        for metric in "rmse", "ndcg":
+            ours, alone = (getattr(result, metric) for result in results)
+            if ours is not None:
+                what = f"Default fit on {WORKERS} workers, {name}, {metric.upper()}"
+                shown = f"**{ours / alone - 1:+.2%}**: {ours:.4f}"
+                yield Row(what, shown, f"one machine {alone:.4f}")
+
+
+def default_time(bench: Bench, name: str = "ml10m") -> Iterator[Row]:
+    """The default fit's time, from the Parquet parts to the model."""
+    (ours, _), (alone, _) = default_fits(bench.frames(name)[0], warm=True)
+    yield within_row(f"Default fit on {WORKERS} workers, {name}, against one machine", ours, alone)
+
+
+def default_fits(train: pl.DataFrame, warm: bool = False) -> list[tuple[float, penchant.Model]]:
+    """The seconds and the model on a cluster, and then on one machine."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts, few = write_parts(train, folder, "all"), write_parts(train[:30_000], folder, "few")
+        with warm_cluster(few, [None] * warm) as client:
+            ours = timed(lambda: penchant.fit(parts, client=client, threads=THREADS))
+        return [ours, timed(lambda: penchant.fit(parts, threads=THREADS))]
+
+
 def write_parts(frame: pl.DataFrame, folder: str, name: str) -> Path:
     (path := Path(folder, name)).mkdir()
     for number, part in enumerate(frame.iter_slices(len(frame) // PARTS + 1)):
@@ -43,7 +74,7 @@ def write_parts(frame: pl.DataFrame, folder: str, name: str) -> Path:
 
 
 @contextmanager
-def warm_cluster(few: Path) -> Iterator[Client]:
+def warm_cluster(few: Path, solvers: Sequence[Any] = (ALS, IMPLICIT)) -> Iterator[Client]:
     """One-thread worker processes on loopback that have loaded their kernels."""
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
@@ -56,7 +87,7 @@ def warm_cluster(few: Path) -> Iterator[Client]:
         ) as cluster,
         Client(cluster) as client,
     ):
-        for solver in ALS, IMPLICIT:
+        for solver in solvers:
             penchant.fit(few, solver, client=client)
         yield client
 
@@ -114,7 +145,11 @@ def spark_als(parts: Path, few: Path, test: pl.DataFrame) -> tuple[float, float]
 def costs(name: str, parts: Path, few: Path) -> Iterator[Row]:
     """Bytes on loopback, which should be otherwise idle, and the workers' memory (Linux)."""
     size = pl.scan_parquet(parts).select(pl.len()).collect().item()
-    for solver, width, copies in (penchant.ALS(rank=32, epochs=3), 33, 3), (IMPLICIT, 64, 5):
+    for solver, width, copies, held in (
+        (penchant.ALS(rank=32, epochs=3), 33, 3, 3),
+        (IMPLICIT, 64, 5, 3),
+        (penchant.Bayesian(rank=31, epochs=3), 32, 9, 8),
+    ):
         sent: list[int] = []
 
         def note(*step: object, sent: list[int] = sent) -> None:
@@ -129,7 +164,7 @@ def costs(name: str, parts: Path, few: Path) -> Iterator[Row]:
         moved, expected = np.diff(sent).mean(), (WORKERS + copies) * factors
         what = f"`{type(solver).__name__}`, {name}"
         yield Row(f"{what}: bytes a sweep", mb(moved), f"formula: {mb(expected)}")
-        limit = 64 * size / WORKERS + 3 * factors
+        limit = 64 * size / WORKERS + held * factors
         yield Row(f"{what}: a worker's peak", mb(peak), f"formula: {mb(limit)}")
 
 

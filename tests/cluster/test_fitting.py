@@ -135,7 +135,10 @@ def test_scorers_cover_the_items_outside_the_sample(client, shop, write_parts, m
         item=1000 + pl.col("user"), event=pl.lit("purchase")
     )
     parts = write_parts(pl.concat([shop, rare]))
-    options = {"item_attributes": pl.DataFrame({"item": [-1, 5], "title": "new"}), "histories": False}
+    options = {
+        "item_attributes": pl.DataFrame({"item": [-1, 5], "title": "new"}),
+        "histories": False,
+    }
     found, expected = (
         {it.name: it for it in state_of(penchant.fit(parts, client=at, **options)).ranker.scorers}
         for at in (client, None)

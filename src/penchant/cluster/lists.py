@@ -91,7 +91,7 @@ def recommend_all(
         replacing as draft,
         connected(client) as workers,
     ):
-        # Fresh vocabularies leave their lookup tables behind.
+        # New vocabularies have no cached lookup tables, which would be sent too.
         users, items = (Vocabulary(side.ids) for side in state.vocabularies)
         shared = workers.share(
             (replace(state, vocabularies=(users, items), history=None, journal={}), reranking)

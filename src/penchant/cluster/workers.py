@@ -37,8 +37,8 @@ class ClusterError(PenchantError, ConnectionError):
 class Workers:
     """Runs tasks on a cluster.
 
-    All that a task needs is in the task or comes from other tasks, and nothing is scattered. So
-    the scheduler can remake whatever a dead worker held, and no code here has to try again.
+    Every input of a task is in the task or is another task's result, and none is scattered. The
+    scheduler can therefore recompute whatever a dead worker held, so no code here retries.
     """
 
     def __init__(self, client: Any) -> None:
@@ -54,7 +54,7 @@ class Workers:
         self._memory = min((it["memory_limit"] or math.inf for it in known), default=math.inf)
 
     def addresses(self) -> list[str]:
-        """The workers that are alive, or "" for whichever comes next if none is."""
+        """The addresses of the live workers. With none alive it is [""], meaning any worker."""
         return sorted(self.client.nthreads()) or [""]
 
     def submit(self, function: Callable[..., Any], *arguments: Any, on: str = "") -> Future[Any]:
@@ -109,7 +109,7 @@ class Workers:
         return len(self._homes)
 
     def homes(self) -> list[str]:
-        """The worker of each shard. A shard moves only to even out a cluster that has changed."""
+        """Each shard's worker. Shards move only to rebalance after workers join or leave."""
         alive, homes = self.addresses(), list(self._homes)
         room, load = -(-len(homes) // len(alive)), Counter[str]()
         moving = []
@@ -147,7 +147,7 @@ async def _gather(client: Any, futures: list[Future[Any]]) -> Any:
     errors = []
 
     async def watch() -> None:
-        errors.append(await _until_deserted(client))
+        errors.append(await _until_no_workers(client))
         await client.cancel(futures, asynchronous=True)
 
     watching = asyncio.ensure_future(watch())
@@ -161,7 +161,7 @@ async def _gather(client: Any, futures: list[Future[Any]]) -> Any:
         watching.cancel()
 
 
-async def _until_deserted(client: Any) -> ClusterError:
+async def _until_no_workers(client: Any) -> ClusterError:
     """Return once the cluster has been without workers, or out of reach, for too long."""
     patience = parse_timedelta(dask.config.get(_WAIT_SETTING, None) or _WAIT_FOR_WORKERS)
     last_seen = time.monotonic()
