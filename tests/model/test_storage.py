@@ -1,14 +1,19 @@
+import functools
 import hashlib
 import json
 import tracemalloc
+from contextlib import suppress
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import safetensors.numpy
+import xxhash
 
 import penchant
-from penchant.errors import ModelFileError, OutputError
+from penchant.errors import ModelFileError, OutputError, PenchantError
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -111,9 +116,8 @@ def rewrite(path, change):
     data = safetensors.numpy.save(arrays, {"penchant": json.dumps(description)})
     size = int.from_bytes(data[:8], "little")
     start, stop = (8 + size + n for n in json.loads(data[8 : 8 + size])["checksum"]["data_offsets"])
-    path.write_bytes(
-        data[:start] + hashlib.sha256(data[:start] + data[stop:]).digest() + data[stop:]
-    )
+    digest = hashlib.sha256 if stop - start == 32 else xxhash.xxh3_128
+    path.write_bytes(data[:start] + digest(data[:start] + data[stop:]).digest() + data[stop:])
 
 
 def test_a_newer_format_says_to_upgrade(path):
@@ -149,6 +153,80 @@ def test_contents_that_disagree_are_refused_although_the_checksum_is_right(path)
         rewrite(path, change)
         with pytest.raises(ModelFileError, match="not a valid penchant model"):
             penchant.load(path)
+
+
+@functools.cache
+def full_model(kind):
+    """A learned ranker with times, attributes, and either ratings or types and returns."""
+    rng, shape = np.random.default_rng(0), (700, 8)
+    items = (rng.integers(0, 90, (700, 1)) + rng.integers(1, 3, shape).cumsum(axis=1)) % 90
+    times = 1_700_000_000 + rng.integers(0, 10**4, (700, 1)) + 3000 * np.arange(8)
+    users, moods = np.arange(700).repeat(8), rng.normal(size=(700, 2)).repeat(4)
+    log = pl.DataFrame({"user": users, "item": items.ravel(), "timestamp": times.ravel()})
+    if kind == "ratings":
+        log = log.with_columns(rating=np.clip(3.5 + moods, 1, 5).round())
+    else:
+        log = log.with_columns(quantity=1, event=rng.choice(["view", "buy", "buy"], len(log)))
+        log = pl.concat([log, log.head(5).with_columns(quantity=-1)])
+    ids = np.arange(99)
+    products = {"item": ids, "title": [f"thing {it}" for it in ids], "price": ids * 1.5}
+    products["tags"] = [f"a{it // 9}|b{it % 3}" for it in ids]
+    model = penchant.fit(log, item_attributes=pl.DataFrame(products))
+    assert model._state.ranker.network is not None
+    return model.update(log.slice(100, 20).drop("timestamp").with_columns(user=700))
+
+
+@pytest.mark.parametrize("kind", ["ratings", "counts"])
+def test_every_tensor_of_a_learned_ranker_is_checked_and_documented(kind, path):
+    full_model(kind).save(path)
+    whole = path.read_bytes()
+    rewrite(path, lambda *_: None)
+    assert penchant.load(path).recommend(3) == full_model(kind).recommend(3)
+    manual = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
+    for name, array in safetensors.numpy.load(whole).items():
+        assert f"{name.rpartition('.')[2]}`" in manual, name
+        wrong = [array[:-1], array.astype(np.int16)]
+        if array.dtype.kind == "f" and ".features." not in name:
+            wrong.append(np.full_like(array, np.nan))
+        if name.endswith(("indices", "indptr", "items", "users", "types", "counts")):
+            limits = np.iinfo(array.dtype)
+            wrong += [np.full_like(array, it) for it in (limits.min, limits.max) if it]
+        for changed in wrong * (name not in ("checksum", "curve") and array.size > 0):
+            path.write_bytes(whole)
+            rewrite(path, lambda _, arrays: arrays.update({name: changed}))  # noqa: B023
+            with pytest.raises(ModelFileError, match="not a valid penchant model"):
+                penchant.load(path)
+
+
+def places_in(value, place=()):
+    """The keys that lead to each part of some JSON."""
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield (*place, key)
+        yield from places_in(value[key], (*place, key))
+
+
+@pytest.mark.parametrize("kind", ["ratings", "counts"])
+def test_any_changed_setting_is_refused_or_harmless(kind, path):
+    full_model(kind).save(path)
+    whole, places, refused = path.read_bytes(), [], 0
+    rewrite(path, lambda description, _: places.extend(places_in(description)))
+    values = [None, "x", -1, 0, 10**12, [], {}]
+    for number, (*outer, key) in enumerate(places):
+        path.write_bytes(whole)
+        value = values[number % len(values)]
+        rewrite(path, lambda it, _: functools.reduce(getitem, outer, it).__setitem__(key, value))  # noqa: B023
+        try:
+            model = penchant.load(path)
+        except ModelFileError:
+            refused += 1
+            continue
+        with suppress(PenchantError):
+            lists = model.recommend(3) + model.recommend(3, history=[1, 2])
+            assert np.isfinite([entry.score for entry in lists]).all(), (outer, key, value)
+    assert refused > len(places) / 2
 
 
 def test_a_missing_folder_is_an_error(default_model, tmp_path):

@@ -18,6 +18,7 @@ from penchant.solvers.factors import Prior, RatingFactors, SideFactors
 from penchant.solvers.fold_in import RatingFoldIn
 from penchant.solvers.incremental import among, newton_step
 from penchant.solvers.logistic import Logistic
+from penchant.solvers.prior_shift import shifted_anchors
 from penchant.solvers.problem import ITEMS, USERS
 
 
@@ -88,8 +89,11 @@ class RatingScorer(Scorer):
         for touched in update.touched:
             if not len(touched.rows):
                 continue
-            fold_in = RatingFoldIn(among(model, 1 - touched.side, touched.columns), touched.side)
-            means = fold_in.anchors(touched.rows, touched.before, fold_in.counts(touched.after))
+            side, rows, columns, before, after, _ = touched
+            fold_in = RatingFoldIn(among(model, 1 - side, columns), side)
+            means = fold_in.anchors(rows, before, fold_in.counts(after))
+            counts = update.counts[1 - side][columns]
+            means = shifted_anchors(fold_in.model, side, rows, (before, after), counts, means)
             first.append((touched, means))
             if model.sweeps > 1:
                 again.append((touched.where(touched.unsettled), means[touched.unsettled]))
