@@ -185,7 +185,7 @@ def test_every_tensor_of_a_learned_ranker_is_checked_and_documented(kind, path):
     manual = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
     for name, array in safetensors.numpy.load(whole).items():
         assert f"{name.rpartition('.')[2]}`" in manual, name
-        wrong = [array[:-1], array.astype(np.int16)]
+        wrong = [array[:-1], np.zeros(array.shape, np.int16)]
         if array.dtype.kind == "f" and ".features." not in name:
             wrong.append(np.full_like(array, np.nan))
         if name.endswith(("indices", "indptr", "items", "users", "types", "counts")):
@@ -194,8 +194,9 @@ def test_every_tensor_of_a_learned_ranker_is_checked_and_documented(kind, path):
         for changed in wrong * (name not in ("checksum", "curve") and array.size > 0):
             path.write_bytes(whole)
             rewrite(path, lambda _, arrays: arrays.update({name: changed}))  # noqa: B023
-            with pytest.raises(ModelFileError, match="not a valid penchant model"):
+            with suppress(ModelFileError):
                 penchant.load(path)
+                pytest.fail(f"{name} was accepted as {changed!r}")
 
 
 def places_in(value, place=()):

@@ -90,11 +90,15 @@ class Ranker:
             Weight(*(real("A weight", x, 0, LARGEST) for x in it["weight"])) for it in described
         ]
         scorers = tuple(SCORERS[it["name"]].from_arrays(it, saved) for it in described)
-        ranker = cls(scorers, tuple(weights), scale and EventScale.from_arrays(scale, saved))
-        weighted = (it for it, weight in zip(scorers, weights, strict=True) if weight.value)
-        require(any(it.factors(ITEMS) is not None for it in weighted), "it has no factors")
+        ranker = cls(
+            scorers, tuple(weights), None if scale is None else EventScale.from_arrays(scale, saved)
+        )
+        pairs = zip(scorers, weights, strict=True)
+        of_factors = [weight.value for it, weight in pairs if it.factors(ITEMS) is not None]
+        require(any(of_factors), "it has no factors")
         if "network" not in description:
             return ranker
         require(scale is not None, "its network has no scale of events")
+        require(all(of_factors), "its network lacks the vectors of a scorer")
         count = len(ranker.features.owners)
         return replace(ranker, network=Network.from_arrays(description["network"], saved, count))
