@@ -22,7 +22,7 @@ from penchant.solvers.training import Trainer
 _RELAXATION = 0.75
 # The prior variance of `p @ q` is sampled below a cap, in units of the values' variance or of the
 # logistic noise. Rounded ratings reward an exact fit, so without one the noise can collapse.
-_MOST_VARIANCE, _MOST_LOGISTIC_VARIANCE = 0.13, 1.0
+_MOST_VARIANCE, _MOST_LOGISTIC_VARIANCE = 0.13, 0.4
 _BURN_IN = 5  # sweeps, and up to a third of them all while the noise still falls by the factor
 _FALLING = 1.5
 _UNWEIGHTED_SWEEPS = 3  # before that, residuals reflect the random start and not a row's noise
@@ -74,6 +74,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
         self.link = Logistic(*moments.bounds) if moments.two_valued else None
         self.offset, self.scale = moments.units()
         self._hold_out = None
+        self._calibrated: tuple[float, float] | None = None
         if self.link is not None:
             self.offset, self.scale = self.link.logit(moments.mean), LOGIT_SCALE
             sampled = min(moments.size, _CALIBRATION_SAMPLE)
@@ -105,6 +106,9 @@ class BayesianTrainer(Trainer[RatingFactors]):
         if self._hold_out is not None and epoch >= self.epochs // 2:
             self._calibrate(self._hold_out)
             self._hold_out = None
+        if self._calibrated is not None:  # keep the log-odds as they were, if the scores still grow
+            (centre, width), (mean, deviation) = self._calibrated, self._mean.spread()
+            self.offset, self.scale = centre - mean * width / deviation, width / deviation
         if self._may_stop and self._has_settled(epoch + 1, noise):
             self.finished, self.settings = True, replace(self.settings, epochs=epoch + 1)  # type: ignore[call-arg]
         return float(noise**0.5 * (self.link.high - self.link.low if self.link else self.scale))
@@ -143,7 +147,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
         return self._mean.sampling_variance() < _SETTLED * noise
 
     def _calibrate(self, hold_out: HoldOut) -> None:
-        """Set the units of the log-odds by the ratings that have been held out until now."""
+        """Find the mean and the spread of the log-odds, by the ratings that have been held out until now."""
         assert self.link is not None
         problem, key = self.problem, draw_key(self.rng)
         share = _CALIBRATION_SAMPLE / problem.moments.size
@@ -155,10 +159,11 @@ class BayesianTrainer(Trainer[RatingFactors]):
         logits = self.scale * self._model().scores(users[held], cells.indices).astype(np.float64)
         weights = relative_weights(cells.weights, problem.moments.unit_weight)
         outcomes = self.link.outcomes(cells.data)
-        self.offset, slope = calibration(
+        offset, slope = calibration(
             self.offset, logits, outcomes, 1.0 if weights is None else np.minimum(weights, 1)
         )
-        self.scale *= slope
+        mean, deviation = (slope * self.scale * moment for moment in self._mean.spread())
+        self._calibrated = offset + mean, deviation
 
     def _model(self) -> RatingFactors:
         precision = (self.scale / LOGIT_SCALE) ** 2 if self.link else self.precision

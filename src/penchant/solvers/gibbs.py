@@ -23,6 +23,7 @@ _SPARSE_FREEDOM = 0.07
 # The shape of the noise weights' Gamma prior. Sampling it fits the noise better and the mean worse:
 # on a skewed scale, low raters are the erratic ones, and would count for too little.
 _WEIGHT_SHAPE = 20
+_MOST_BIAS_VARIANCE = 0.5  # both sides' together explain at most all of the values' variance
 _TEMPERING_COUNT = 300  # a row with this many ratings uses the root of the other side's weights
 
 
@@ -58,7 +59,7 @@ class Chain:
         self._design = aligned(problem.shape[1 - side], rank + 1)
         self._freedom = 40 + _SPARSE_FREEDOM * rows * rank / max(self.counts.mean(), 1)
         self._scatter = self._freedom * np.array([variance] * rank + [0.1])
-        self._most_scatter = self._freedom * variance
+        self._most_scatter = self._freedom * np.array([variance] * rank + [_MOST_BIAS_VARIANCE])
 
     def sweep(
         self,
@@ -128,5 +129,5 @@ class Chain:
         for part in (slice(0, -1), slice(-1, None)):
             shape = 1 + (self._freedom + size) * len(precisions[part]) / 2
             self._scatter[part] = rng.gamma(shape, 2 / (precisions[part].sum() + 1 / self._freedom))
-        self._scatter[:-1] = min(self._scatter[0], self._most_scatter)
+        np.minimum(self._scatter, self._most_scatter, out=self._scatter)
         return root, coefficients

@@ -53,6 +53,11 @@ class PosteriorMean:
             np.einsum("ij,ij->i", p[:, :rank], q[:, :rank]) + p[:, rank] + q[:, rank]
         )
 
+    def spread(self) -> tuple[float, float]:
+        """The mean and the standard deviation of the scores of likely cells."""
+        scores = np.average(self._probed, 0, np.arange(1, len(self) + 1) ** 0.5)
+        return float(scores.mean()), float(scores.std()) + 1e-6
+
     def sampling_variance(self) -> float:
         """The Monte Carlo variance of a likely cell's mean, from the two halves of the sweeps."""
         probed, half = np.array(self._probed), len(self) // 2
