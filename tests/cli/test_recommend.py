@@ -5,6 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import penchant
+
 
 def entries(table, side="item", value="score"):
     return [(id, pytest.approx(score)) for id, score in table.select(side, value).rows()]
@@ -23,6 +25,29 @@ def test_predict_keeps_the_order_and_marks_unknown_ids(cli, films):
     assert table["low"].to_numpy() == pytest.approx(low)
     assert table["high"].to_numpy() == pytest.approx(high)
     assert done.err.count("Warning: ") == 1
+
+
+def test_predict_passes_the_times_of_its_rows_and_adds_probabilities(cli):
+    log = pl.DataFrame({"user": range(40)}).join(pl.DataFrame({"item": range(30)}), how="cross")
+    day = (pl.col("item") * 7 + pl.col("user")) % 30
+    log = log.with_columns(
+        rating=1 + day // 8 + pl.col("user") % 2, time=1_600_000_000 + day * 86_400
+    )
+    model = penchant.fit(log, penchant.Bayesian(1, 10))
+    model.save("timed.penchant")
+    Path("pairs.csv").write_text("user,item,date\n1,2,2020-09-14\n1,2,2020-10-11\n")
+    table, days = (
+        cli("predict timed.penchant pairs.csv --probabilities").table,
+        ["2020-09-14", "2020-10-11"],
+    )
+    early, late = model.predict(1, 2, time=days)
+    assert early < late - 0.5
+    assert table["prediction"].to_list() == pytest.approx([early, late])
+    assert table["p_3"].to_numpy() == pytest.approx(model.probabilities(1, 2, time=days)[:, 2])
+    table = cli("predict timed.penchant pairs.csv --at 2020-09-14").table
+    assert table["prediction"].to_list() == pytest.approx([early, early])
+    table = cli("predict timed.penchant pairs.csv --no-time").table
+    assert table["prediction"][0] == pytest.approx(model.predict(1, 2))
 
 
 def test_predict_for_one_person(cli, films):

@@ -86,7 +86,8 @@ def test_two_values_get_calibrated_probabilities():
     np.testing.assert_allclose(chances, 1 / (1 + np.exp(-sums)), atol=1e-5)
     low, high = model.interval(users, items, 0.8)
     assert np.all((low <= chances) & (chances <= high))
-    assert 0.8 < np.mean((low <= outcomes) & (outcomes <= high)) < 0.99
+    assert np.mean((low <= outcomes) & (outcomes <= high)) > 0.8
+    np.testing.assert_array_equal(high - low == 1, (chances > 0.1) & (chances < 0.9))
 
 
 def test_any_two_values_are_the_same_model_on_any_threads(tmp_path):

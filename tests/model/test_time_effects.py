@@ -143,9 +143,10 @@ def test_without_histories_a_past_moment_gets_the_long_run_levels():
     assert model.predict(2, 5, time=START) == pytest.approx(model.predict(2, 5, time="2060-01-01"))
 
 
-def test_an_unknown_user_is_like_those_who_came_last():
-    train = log()[0].with_columns(
-        rating=pl.col("rating") + pl.col("user") // 60, time=START + pl.col("user") * DAY
-    )
+def test_with_a_clock_an_unknown_user_is_not_taken_for_one_who_rates_little():
+    light = pl.col("user") < 20
+    train = log()[0].filter(~light | (pl.col("item") < 20))
+    train = train.with_columns(rating=pl.col("rating") + light)
     model = penchant.fit(train, penchant.Bayesian(epochs=20))
-    assert model.predict(999, model.items, unknown="ignore").mean() > train["rating"].mean() + 0.15
+    unknown = model.predict(999, model.items, unknown="ignore")
+    assert unknown.mean() == pytest.approx(5, abs=0.3)

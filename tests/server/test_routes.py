@@ -81,6 +81,18 @@ def test_predict_marks_unknown_ids(client, films):
     assert [row["low"] for row in rows] == [*films.interval("ann", [3, 4])[0]]
 
 
+def test_predict_takes_times_and_gives_probabilities(client, films):
+    times = ["2025-03-01", "2025-06-01"]
+    asked = {"user": "ann", "item": [3, 4], "time": times, "probabilities": True}
+    answer = client.post("/predict", json=asked).json()
+    assert answer["levels"] == films.levels.tolist()
+    rows = [row["probabilities"] for row in answer["predictions"]]
+    assert rows == films.probabilities("ann", [3, 4], time=times).tolist()
+    (row,) = client.get("/predict?user=ann&item=3&time=1740000000").json()["predictions"]
+    assert row["prediction"] == films.predict("ann", 3, time=1_740_000_000)
+    assert "is not a time" in client.get("/predict?user=ann&item=3&time=soon").json()["detail"]
+
+
 def test_lists_mark_unknown_ids(client, films):
     query = {"user": "nobody", "history": {"1": 5, "Nothing": 4}, "exclude": [2, 999]}
     response = client.post("/recommend", json=query)

@@ -38,7 +38,7 @@ def with_time_effects(
     fitted = np.average(residuals.data**2, weights=residuals.weights) + 1e-12
     gain = 1.0 if model.link else float(np.clip((noise / model.scale) ** 2 / fitted, 1, 1.5))
     drift = fit_drift(residuals, sample.times, log.time_kind == "date", gain)
-    arrivals, counts, newest = map(np.concatenate, zip(*each_shard(_arrivals), strict=True))
+    counts, newest = map(np.concatenate, zip(*each_shard(_counts_and_newest), strict=True))
     if drift is not None:
         drift = replace(drift, now=int(newest.max()))
         of_users, of_items = [], np.float32(0)
@@ -48,16 +48,13 @@ def with_time_effects(
         sums = np.concatenate(of_users), np.asarray(of_items)
         sides = [trend._replace(sums=own) for trend, own in zip(drift.sides, sums, strict=True)]
         drift = replace(drift, sides=(sides[USERS], sides[ITEMS]))
-    return replace(
-        model.with_side(USERS, _expecting_arrivals(model, log, arrivals, counts)), drift=drift
-    )
+    return replace(model.with_side(USERS, _expecting_arrivals(model, counts)), drift=drift)
 
 
-def _arrivals(log: Events, first: int) -> tuple[Offsets, Offsets, Offsets]:
-    """Each user's first time and number of ratings, and the newest time of all."""
+def _counts_and_newest(log: Events, first: int) -> tuple[Offsets, Offsets]:
+    """Each user's number of ratings, and the newest time of all."""
     assert log.times is not None
-    firsts = np.minimum.reduceat(log.times, log.cells.indptr[:-1])
-    return firsts, log.cells.counts, log.times.max(keepdims=True)
+    return log.cells.counts, log.times.max(keepdims=True)
 
 
 def _sums(log: Events, first: int, model: RatingFactors, drift: Drift) -> list[Floats]:
@@ -68,16 +65,13 @@ def _sums(log: Events, first: int, model: RatingFactors, drift: Drift) -> list[F
     return [it.sums for it in renumbered(drift, *empty).with_ratings(residuals, log.times).sides]
 
 
-def _expecting_arrivals(
-    model: RatingFactors, log: Events, arrivals: Offsets, counts: Offsets
-) -> SideFactors:
+def _expecting_arrivals(model: RatingFactors, counts: Offsets) -> SideFactors:
     """The users, with a prior mean for those who will arrive from now on.
 
-    They are like the latest to arrive, and those who rate much are met more often.
+    Those who go on to rate much are met more often. The root of the count keeps a few very active
+    users from setting the mean; favouring recent arrivals did worse on hold-outs by time.
     """
-    assert log.times is not None
-    users, usual = model.sides[USERS], np.sort(log.times[:: 1 + len(log) // _SAMPLE])
-    weights = np.sqrt(counts) * np.searchsorted(usual, arrivals, "right").clip(1)
+    users, weights = model.sides[USERS], np.sqrt(counts)
     return replace(users, prior=users.prior._replace(mean=_mean_row(users, model.rank, weights)))
 
 

@@ -22,7 +22,7 @@ from penchant.solvers.training import Trainer
 _RELAXATION = 0.75
 # The prior variance of `p @ q` is sampled below a cap, in units of the values' variance or of the
 # logistic noise. Rounded ratings reward an exact fit, so without one the noise can collapse.
-_MOST_VARIANCE, _MOST_LOGISTIC_VARIANCE = 0.13, 0.4
+_MOST_VARIANCE, _MOST_LOGISTIC_VARIANCE = 0.14, 0.4
 _BURN_IN = 5  # sweeps, and up to a third of them all while the noise still falls by the factor
 _FALLING = 1.5
 _UNWEIGHTED_SWEEPS = 3  # before that, residuals reflect the random start and not a row's noise
@@ -147,7 +147,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
         return self._mean.sampling_variance() < _SETTLED * noise
 
     def _calibrate(self, hold_out: HoldOut) -> None:
-        """Find the mean and the spread of the log-odds, by the ratings that have been held out until now."""
+        """Find the mean and the spread of the log-odds, by the ratings held out until now."""
         assert self.link is not None
         problem, key = self.problem, draw_key(self.rng)
         share = _CALIBRATION_SAMPLE / problem.moments.size

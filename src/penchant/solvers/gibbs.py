@@ -71,6 +71,9 @@ class Chain:
         """Draw the prior and the rows. Gives each row's squared error, by the other's weights."""
         size = self.rank + 1
         root, coefficients = self._draw_prior()
+        if likelihood is None:  # only where the noise is small may spare factors shrink with it
+            least = (self.noise * other.noise / precision / 3 / self.rank) ** 0.5 * self._freedom
+            np.clip(self._scatter[:-1], least, self._most_scatter[:-1], out=self._scatter[:-1])
         unwhiten = np.linalg.inv(root)
         multiply(other.draw, unwhiten.T[:-1], self._design)
         self._design[:, size - 1] += unwhiten[-1, -1]  # the bias's constant 1: root is triangular
