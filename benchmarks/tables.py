@@ -50,7 +50,10 @@ def mixed_tables(masks: int = 3) -> Iterator[Row]:
 
 
 def _miceforest(table: Any, candidates: int) -> Any:
-    """Three iterations. Its usual matching of categories fails on Wage's rare levels."""
+    """Three iterations. Its usual matching of categories fails on Wage's rare levels.
+
+    miceforest 6.0.5 needs a LightGBM below 4.7.
+    """
     from miceforest import ImputationKernel
 
     fast = table.select_dtypes("category").columns

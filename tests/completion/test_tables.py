@@ -62,6 +62,14 @@ def test_a_product_of_skewed_columns_is_learned():
     assert error(penchant.complete(np.where(hidden, NAN, truth)), truth, hidden) < 0.12
 
 
+def test_a_short_table_of_yes_and_no_is_filled_with_chances():
+    truth, _, hidden = planted(rows=22, columns=30)
+    truth = (truth > 0.3) * 1.0
+    fills = penchant.complete(np.where(hidden, NAN, truth))[hidden]
+    assert np.all((fills >= 0) & (fills <= 1))
+    assert np.mean((fills > 0.5) == truth[hidden]) > 0.75
+
+
 def test_units_and_threads_do_not_matter():
     _, table, _ = planted()
     scale = np.array([1e-200, 1e-6, 1, 20, 1e6, 1e200, 1, 1])
