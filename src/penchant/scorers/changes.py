@@ -16,7 +16,7 @@ from penchant.kernels.sparse import CSR
 from penchant.solvers.problem import USERS
 
 # A row whose new events are a smaller share of its old ones has settled after one pass.
-_UNSETTLED_SHARE = 0.01
+_UNSETTLED_SHARE = 0.05
 # An update reads this many old pairs on each side, and more for each pair that it changes.
 _FREE_PAIRS, _PAIRS_PER_CHANGE = 500_000, 25
 _SURE_RATIO = 20  # a row with up to this many old pairs for each change is always solved again
