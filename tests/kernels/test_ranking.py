@@ -153,10 +153,13 @@ def test_candidates_are_the_best_allowed_items_and_have_their_features(seed):
         assert sorted(found.items[span]) == sorted(best)
         expected = np.zeros((ITEMS, 32))
         expected[:, :4], expected[:, 4] = (sums @ matrix).T, lane_sums(events, user, Lane(0.9))
-        ages = events.ages[slice(*events.indptr[user : user + 2])]
-        expected[:, 8:10], expected[:, 10:13] = values, (1, len(ages), ages[0] if len(ages) else 0)
-        expected[:, 14], expected[:, 15] = vectors @ users[user], vectors @ (sums[1] @ vectors)
-        expected[:, 16] = tags @ (sums[1] @ tags)
+        own = slice(*events.indptr[user : user + 2])
+        expected[:, 8:10], expected[:, 10] = values, 1
+        if len(ages := events.ages[own]):
+            repeats = 1 - len(set(events.items[own])) / len(ages)
+            expected[:, 12:17] = len(ages), len(set(events.steps[own])), ages[0], ages[-1], repeats
+        expected[:, 17], expected[:, 18] = vectors @ users[user], vectors @ (sums[1] @ vectors)
+        expected[:, 19] = tags @ (sums[1] @ tags)
         np.testing.assert_allclose(found.features[span], expected[found.items[span]], atol=1e-4)
 
 

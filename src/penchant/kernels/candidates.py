@@ -18,7 +18,7 @@ from penchant.kernels.top import replace_worst, sort_heap, worse
 
 LANES = 4
 MOST_LINKS = 8  # tuples of matrices are padded to this length, so that they compile once
-QUERY_FEATURES = 4
+QUERY_FEATURES = 7
 LONGEST = 1024  # the most events of a history that are read
 
 # The columns of a table of lanes, which has a row for each lane.
@@ -181,6 +181,31 @@ def _find_best(first: int, size: int, excluded: Mask, lanes: Floats, work: Works
                 floors[0, lane] = max(values[lane, 0] * np.float32(1.000001), _LEAST)
 
 
+@helper
+def _describe(history: Sequences, query: int, known: bool, size: int, work: Workspace) -> int:
+    """Write the query's own features to the first column of `work.weights`.
+
+    They are 1; whether it is a visitor; and its history's numbers of events and of steps, the ages
+    of its two ends, and its share of repeats.
+    """
+    start, stop, repeats = history.indptr[query], history.indptr[query + 1], 0
+    for event in range(start, stop):
+        slot, size = _slot_of(history.items[event], size, work.slots, work.touched)
+        repeats += work.chosen[slot]
+        work.chosen[slot] = True
+    for event in range(start, stop):
+        work.chosen[work.slots[history.items[event]]] = False
+    out = work.weights
+    for k in range(QUERY_FEATURES):
+        out[k, 0] = 0
+    out[0, 0], out[1, 0] = 1, not known
+    if stop > start:
+        out[2, 0], out[3, 0] = stop - start, history.steps[stop - 1] + 1
+        out[4, 0], out[5, 0] = history.ages[start], history.ages[stop - 1]
+        out[6, 0] = repeats / (stop - start)
+    return size
+
+
 @kernel
 def propose(
     history: Sequences,
@@ -203,8 +228,7 @@ def propose(
 
     They are the given items but -1, in their order. Unless `quotas` is empty, the best items of
     the lanes and the first `quotas` of the `shortlists` follow, but for blocked and excluded ones.
-    A row of features holds the lanes, the item's values, then 1, the history's length, the
-    age of its newest event and whether it is a visitor's; and then zeros.
+    A row of features holds the lanes, the item's values, the query's own features, and zeros.
     """
     count, lanes = 0, len(links.lanes)
     for query in range(len(indptr) - 1):
@@ -212,6 +236,7 @@ def propose(
         for cell in range(blocked_indptr[query], blocked_indptr[query + 1]):
             size = _slot_of(blocked[cell], size, work.slots, work.touched)[1]
         first_allowed, size = size, _propagate(history, query, links, size, work)
+        size = _describe(history, query, known, size, work)
         if len(quotas):
             _find_best(first_allowed, size, excluded, links.lanes, work)
         for cell in range(given_indptr[query], given_indptr[query + 1]):
@@ -234,19 +259,14 @@ def propose(
                     taken += 1
                     if not work.chosen[slot]:
                         work.chosen[slot], items[count], count = True, item, count + 1
-        start, at = history.indptr[query], lanes + item_values.shape[1]
-        length = history.indptr[query + 1] - start
         for row in range(indptr[query], count):
             clear(features, row, features.shape[1])
             for k in range(0, lanes, LANES):
                 store(features, (row, k), load(work.table, (work.slots[items[row]], k), LANES))
             for k in range(item_values.shape[1]):
                 features[row, lanes + k] = item_values[items[row], k]
-            features[row, at], features[row, at + 1] = 1, length
-            features[row, at + 2], features[row, at + 3] = (
-                history.ages[start] if length else 0,
-                not known,
-            )
+            for k in range(QUERY_FEATURES):
+                features[row, lanes + item_values.shape[1] + k] = work.weights[k, 0]
         _release(size, work)
     indptr[-1] = count
 

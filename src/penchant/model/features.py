@@ -1,6 +1,6 @@
 """Candidates for some queries, with a row of features for each, from all the scorers' signals.
 
-A row holds the lanes of the links, the item values, four features of the query itself, and then
+A row holds the lanes of the links, the item values, the features of the query itself, and then
 the features from vectors and from tags.
 """
 
