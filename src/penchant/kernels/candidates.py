@@ -126,6 +126,17 @@ def _add_row(
     return size
 
 
+@inline
+def _add_known_row(
+    indices: Indices, data: Floats, start: int, stop: int, event: int, column: int, work: Workspace
+) -> None:
+    """`_add_row` where every item has a row already, at a third of the cost."""
+    slots, table, weights = work.slots, work.table, load(work.weights, (event, 0), LANES)
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        slot = np.uint32(slots[np.uint32(indices[cell])])
+        store(table, (slot, column), load(table, (slot, column), LANES) + data[cell] * weights)
+
+
 @helper
 def _release(size: int, work: Workspace) -> None:
     for slot in range(1, size):
@@ -138,11 +149,16 @@ def _propagate(history: Sequences, query: int, links: Links, size: int, work: Wo
     for link in range(len(links.reach)):
         indptr, indices, data = links.indptr[link], links.indices[link], links.data[link]
         start, column = history.indptr[query], LANES * link
-        for k in range(
-            weigh_history(history, query, links.reach[link], links.lanes, column, work.weights)
-        ):
+        used = weigh_history(history, query, links.reach[link], links.lanes, column, work.weights)
+        n_items = len(indptr) - 1
+        if size <= n_items and used * len(indices) > n_items * n_items:  # most will be touched
+            for other in range(n_items):
+                size = _slot_of(other, size, work.slots, work.touched)[1]
+        for k in range(used):
             item = history.items[start + k]
-            if len(indptr):
+            if len(indptr) and size > n_items:
+                _add_known_row(indices, data, indptr[item], indptr[item + 1], k, column, work)
+            elif len(indptr):
                 size = _add_row(
                     indices, data, indptr[item], indptr[item + 1], k, column, size, work
                 )

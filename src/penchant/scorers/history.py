@@ -75,12 +75,13 @@ class EventScale:
         scale = self._for_kernel(log)
 
         def fill(part: slice) -> None:
-            order = np.empty((2, sizes[part].max(initial=0)), np.int64)
+            order = np.empty((2, max(sizes[part].tolist(), default=0)), np.int64)
             fill_sequences(*source, rows, part.start, part.stop, scale, out, order)
 
-        threads.each(
-            fill, threads.row_ranges(indptr, 2000, 0) if len(rows) > 256 else [slice(0, len(rows))]
-        )
+        if len(rows) <= 256:
+            fill(slice(0, len(rows)))
+        else:
+            threads.each(fill, threads.row_ranges(indptr, 2000, 0))
         return out
 
     def _for_kernel(self, log: Events) -> Scale:
