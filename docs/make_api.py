@@ -12,9 +12,9 @@ from docstring_parser import DocstringStyle, parse_from_object
 
 SECTIONS = {
     "Fitting": "fit SGD CoordinateDescent ALS Bayesian ImplicitALS MF",
-    "The model": "Model load",
+    "The model": "Model load lock",
     "Data": "read Ratings split datasets.low_rank datasets.movielens",
-    "Judging": "evaluate compare cross_validate tune",
+    "Evaluation": "evaluate compare cross_validate tune",
     "Plots": "plots.save plots.figure plots.comparison plots.error_by_history "
     "plots.learning_curve plots.calibration",
     "Tables": "complete sklearn.Imputer",

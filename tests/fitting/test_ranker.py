@@ -146,6 +146,14 @@ def test_by_follows_the_split_and_needs_times():
         penchant.fit(orders().drop("time"), by="time")
 
 
+def test_times_that_say_nothing_are_left_aside_and_ambiguous_ones_are_an_error():
+    assert "at random" in str(penchant.fit(orders().with_columns(time=START)).report)
+    dates = pl.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1], "date": ["01/02/2024"] * 3})
+    with pytest.raises(InputError, match="day_first"):
+        penchant.fit(dates)
+    assert penchant.fit(dates, by="random").recommend(2)[0].item == 2
+
+
 def test_one_star_does_not_bring_the_sequel():
     rng, (log, successor) = np.random.default_rng(3), walks()
     model = penchant.fit(log.with_columns(rating=rng.choice([1, 3, 4, 5, 5], len(log))))

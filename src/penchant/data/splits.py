@@ -16,7 +16,9 @@ from penchant.kernels.arrays import Mask, Offsets
 
 def default_by(events: Events) -> By:
     """The split that is nearest to real use: "time" with a clock, "latest" with an order."""
-    return "random" if events.times is None else "time" if events.has_clock else "latest"
+    if events.times is None or not len(events) or events.times.min() == events.times.max():
+        return "random"
+    return "time" if events.has_clock else "latest"
 
 
 def holdout(events: Events, test: float, by: By, rng: np.random.Generator) -> Mask:

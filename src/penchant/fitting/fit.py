@@ -97,13 +97,16 @@ def fit(
     with pool.using(threads), progress_bar(progress) as report:
         tables = read_tables(user_attributes, item_attributes)
         with _training_data(
-            data, solver, tables, client, histories, given_bounds, event_weights, by, seed
+            data, solver, tables, client, histories, given_bounds, event_weights, seed
         ) as held:
             solvers = _named(solver) or default_solvers(held.kind)
             first = checked_start(start, solvers[0], held.everyone, held.vocabularies)
             timed = held.history if held.read.events.has_clock else None
             learns = getattr(solver, "is_default", solver is None) or len(solvers) > 1
-            by = by or held.read.by or default_by(held.read.events)
+            by = by or held.read.by
+            if by in ("time", "latest") or (learns and by is None and held.read.time_problem):
+                held.read.required_times()
+            by = by or default_by(held.read.events)
             job = Job(
                 held.problem, held.vocabularies, held.kind, rng, report, timed, held.each_shard
             )
@@ -148,7 +151,6 @@ def _training_data(
     histories: bool,
     bounds: Bounds,
     given_weights: Any,
-    by: By | None,
     seed: int,
 ) -> Iterator[_TrainingData]:
     """Read the data into this process, or onto a cluster's workers."""
@@ -162,8 +164,6 @@ def _training_data(
             log = stack.enter_context(on_cluster(data, client, first, kind_for(solver)))
             everything = log.gathered(histories, seed)
         everything.check_fittable(bounds)
-        if by in ("time", "latest"):
-            everything.required_times()
         weights = event_weights_for(everything.events.type_names, given_weights)
         if weights:
             everything = replace(everything, events=everything.events.with_event_weights(weights))
