@@ -76,3 +76,8 @@ def rating_model(request):
 @pytest.fixture
 def default_model():
     return fitted("default")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time of day, and every worker must collect the same ids."""
+    return argname if isinstance(val, bytes) else None
