@@ -127,7 +127,7 @@ def test_heavy_requests_do_not_hold_up_others(films, tmp_path, monkeypatch):
     films.save(tmp_path / "m")
     reloader, began, release = Reloader(tmp_path / "m"), threading.Event(), threading.Event()
 
-    def stuck(*arguments):
+    def stuck(*arguments, **options):
         began.set()
         release.wait(60)
         return []
@@ -139,10 +139,12 @@ def test_heavy_requests_do_not_hold_up_others(films, tmp_path, monkeypatch):
     ):
         heavy = [pool.submit(client.get, "/similar?item=1&n=5000") for _ in range(8)]
         began.wait(60)
-        assert client.get("/recommend?user=ann").status_code == 200
-        assert client.post("/recommend", json={"history": [1]}).status_code == 200
-        assert not any(request.done() for request in heavy)
-        release.set()
+        try:
+            assert client.get("/recommend?user=ann").status_code == 200
+            assert client.post("/recommend", json={"history": [1]}).status_code == 200
+            assert not any(request.done() for request in heavy)
+        finally:
+            release.set()
 
 
 def test_with_no_token_only_local_names_are_answered(client):
