@@ -43,7 +43,7 @@ def test_a_task_pinned_to_an_absent_worker_is_freed_by_the_plugin(empty):
 
 def test_the_errors_that_are_reworded_have_their_fields():
     assert KilledWorker("task", None, 3).allowed_failures == 3
-    assert NoWorkerError("task", set(), set(), {}, 5.0).timeout == 5
+    assert NoWorkerError("task", 5.0).timeout == 5
 
 
 def test_the_warning_that_is_silenced_has_its_wording(client):
