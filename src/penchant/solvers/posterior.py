@@ -15,6 +15,8 @@ from penchant.solvers.problem import ITEMS, USERS, Problem
 
 _CALIBRATING_RATINGS, _CALIBRATING_ROWS = 2_000_000, 30_000
 _PROBES = 2048
+# Sampling error in the averages looks like a penalty of up to this fraction of an axis's curvature.
+_RESOLUTION = 0.004
 
 
 class PosteriorMean:
@@ -115,6 +117,12 @@ class _Gradients(NamedTuple):
         solution[at] = self.model.balance(rows.take(at), self.side, first + at)[1]
 
 
+def _design(model: RatingFactors, side: int) -> Doubles:
+    """Some of the other side's rows `(factors, 1)`, along the axes of this side's prior."""
+    factors, axes = model.sides[1 - side].factors, model.sides[side].prior.axes
+    return np.asarray(factors[:: 1 + len(factors) // _PROBES, : model.rank] @ axes[:-1] + axes[-1])
+
+
 def implied_penalty(model: RatingFactors, problem: Problem, side: int) -> Doubles:
     """The extra L2 penalty, fixed and per rating, with which fold-in reproduces a side's rows.
 
@@ -134,6 +142,7 @@ def implied_penalty(model: RatingFactors, problem: Problem, side: int) -> Double
     )
     variation = np.sum(squares * ((counts - mean_count) ** 2 + (0.2 * mean_count) ** 2), axis=0)
     slope = np.sum(squares * (counts - mean_count) * needed, axis=0) / variation
-    penalty = np.maximum(penalty, 0)
+    curvature = mean_count * np.mean(_design(model, side) ** 2, axis=0)
+    penalty = np.maximum(penalty - _RESOLUTION * curvature, 0)
     slope = np.clip(slope, 0, penalty / mean_count)
     return np.array([np.maximum(penalty - slope * mean_count, 0), slope])
