@@ -20,6 +20,7 @@ from penchant.solvers.problem import ITEMS
 
 # An item is fitted again once its changes reach this share of its count.
 _STALE_SHARE = 0.02
+_MOST_EVENTS = 25_000_000  # summing takes about 50 bytes for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,11 @@ class LinkScorer(Scorer):
         )
         pending = saved.array(f"items.{cls.name}.pending", np.float32, (size,), 0, FLOAT32_MAX)
         return cls(links, pending)
+
+
+def sampled_users(training: Training) -> Indices:
+    """The users that item-item matrices are summed over: of a huge log, an even sample."""
+    return training.users[:: -(-max(1, len(training.log)) // _MOST_EVENTS)].copy()
 
 
 def with_cells(old: CSR | None, rows: Indices, columns: Indices, values: Floats, drop: Any) -> CSR:

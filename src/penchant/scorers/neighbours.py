@@ -15,7 +15,7 @@ from penchant.kernels.arrays import Indices
 from penchant.kernels.cooccurrence import Occurrences, largest_in_rows
 from penchant.kernels.sparse import CSR
 from penchant.scorers.base import Training
-from penchant.scorers.links import LinkScorer, with_cells
+from penchant.scorers.links import LinkScorer, sampled_users, with_cells
 from penchant.scorers.signals import Lane, Link
 
 _NEIGHBOURS = 48  # the time to fit grows as their square, and more add little
@@ -40,7 +40,7 @@ class Neighbours(LinkScorer):
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = _one_event_a_pair(training)
-        recent = training.scale.sequences(log, training.users, _LONGEST)
+        recent = training.scale.sequences(log, sampled_users(training), _LONGEST)
         lengths = np.diff(recent.indptr)
         gains = np.maximum(recent.gains, 0) * np.repeat(lengths, lengths).astype("f") ** -0.25
         occurrences = Occurrences.of(CSR(recent.indptr, recent.items, gains, log.shape[1]))

@@ -12,7 +12,7 @@ from penchant.kernels.arrays import Indices
 from penchant.kernels.cooccurrence import Occurrences
 from penchant.kernels.sparse import CSR
 from penchant.scorers.base import Training
-from penchant.scorers.links import LinkScorer, with_cells
+from penchant.scorers.links import LinkScorer, sampled_users, with_cells
 from penchant.scorers.signals import Lane, Link
 
 # Each window, in events and negative for those before, with the lanes that its matrix is read in.
@@ -37,7 +37,7 @@ class Transitions(LinkScorer):
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = training.log
-        recent = training.scale.sequences(log, training.users, len(log))
+        recent = training.scale.sequences(log, sampled_users(training), len(log))
         gains = np.maximum(recent.gains, 0)
         cells = CSR(recent.indptr, recent.items, gains, log.shape[1])
         occurrences, stale = Occurrences.of(cells, recent.steps), np.zeros(log.shape[1], np.bool_)

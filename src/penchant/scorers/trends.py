@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from penchant.solvers.problem import ITEMS
 _HALF_AGES = 0.003, 0.02, 0.15  # shares of all the events, over which a count halves
 _FEWEST_EVENTS = 100  # in a half age: counts of fewer would be chance
 _DECAYS = 0.3, 0.8
+_EVENTS_AT_ONCE = 1 << 23  # bounds the memory of a pass over the log
 _OVERALL = 3  # columns that every log has
 _PROPOSALS = 30
 
@@ -104,7 +106,11 @@ class Trends(Scorer):
 
 
 def _values(training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]) -> Floats:
-    return _from_totals(_totals(training, half_ages, decays))
+    log = training.log
+    marks = log.cells.indptr.searchsorted(range(_EVENTS_AT_ONCE, len(log), _EVENTS_AT_ONCE))
+    parts = (log[start:stop] for start, stop in pairwise(sorted({0, *marks, log.shape[0]})))
+    totals = (_totals(training._replace(log=part), half_ages, decays) for part in parts)
+    return _from_totals(reduce(_together, totals) | {"pairs": training.counts})
 
 
 def _totals(
