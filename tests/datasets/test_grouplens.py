@@ -4,6 +4,7 @@ import threading
 import zipfile
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import polars as pl
 import pytest
 
 import penchant
@@ -59,7 +60,7 @@ def site(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_every_layout_gives_ratings_and_titles(site, name):
     found, films = site[1](name)
-    assert found.to_frame().rows() == ROWS
+    assert found.to_frame().with_columns(pl.col("time").dt.epoch("s")).rows() == ROWS
     assert films.rows() == FILMS
     model = penchant.fit(found, penchant.SGD(), item_attributes=films)
     assert model.titles_of([7]) == ["Café, The (1995)"]

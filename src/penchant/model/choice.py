@@ -35,7 +35,8 @@ class RankerChoice:
         if is_learned:
             yield f"Lists predict {_AIMS[self.by]}, by a learned combination of {names}."
         else:
-            yield f"Lists use a fixed sum of {names}: a learned ranker was no better."
+            aim = _AIMS[self.by]
+            yield f"Lists use a fixed sum of {names}: a learned ranker was no better on {aim}."
         if self.dropped:
             yield f"Left out, as they add nothing on this data: {self.dropped}."
         yield (
