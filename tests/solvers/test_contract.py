@@ -65,6 +65,10 @@ def test_defaults_work_at_any_scale(rating_solver, train, held_out, scale, shift
 )
 @pytest.mark.parametrize("rank", [None, 40])
 def test_degenerate_data_gives_a_finite_sensible_model(solver, data, rank, tmp_path):
+    if isinstance(solver, penchant.ImplicitALS) and not any(data[2]):  # a zero count is no event
+        with pytest.raises(penchant.PenchantError, match="no events"):
+            penchant.fit(data, replace(solver, rank=rank))
+        return
     penchant.fit(data, solver and replace(solver, rank=rank)).save(tmp_path / "model")
     model = penchant.load(tmp_path / "model").update(([9], [1], data[2][:1]))
     assert all(np.isfinite(score) for _, score in model.recommend(1) + model.recommend())

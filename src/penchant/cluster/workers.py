@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 import dask.config
 import numpy as np
@@ -45,6 +46,7 @@ class Workers:
         self.client = client
         self._homes: list[str] = []
         self._kept: list[Future[Any]] = []
+        self._submitted = WeakSet[Future[Any]]()
         _check_versions({"the scheduler": _scheduler_version(client)})
         client.register_plugin(_Unpin())
         # An adaptive cluster starts a worker only for a task, and keeps it while it holds a result.
@@ -64,6 +66,7 @@ class Workers:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             future: Future[Any] = self.client.submit(run, function, *arguments, key=key, **place)
+        self._submitted.add(future)
         return future
 
     def share(self, value: Any) -> list[Future[Buffer]]:
@@ -98,7 +101,8 @@ class Workers:
         return future
 
     def release(self) -> None:
-        """Let the workers drop what they kept, even if a traceback still refers to it."""
+        """Let the workers drop every result, even if a traceback still refers to it."""
+        self._kept += self._submitted
         while self._kept:
             self._kept.pop().release()  # type: ignore[no-untyped-call]
 

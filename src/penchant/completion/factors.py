@@ -23,7 +23,7 @@ NARROW = 63
 """Up to this many columns each gets a factor, so that any covariance can be learned."""
 
 # Only the columns' side is kept, and it settles in few sweeps when it has many values to go by.
-_SWEPT_VALUES, _SWEEPS = 12_000_000, (40, 200)
+_SWEPT_VALUES, _SWEEPS = 12_000_000, (40, 400)
 _ENTRIES = 1 << 21  # of the rows' covariances, held at a time
 
 

@@ -33,7 +33,7 @@ from penchant.solvers.problem import ITEMS, USERS, LocalProblem, chosen_users
 from penchant.solvers.training import Progress
 
 _SAMPLE = 3_000_000  # events; of a larger log, whole users are drawn
-_FEWEST_LABELS = 300  # held-out events; with fewer, a network would learn chance
+_FEWEST_LABELS = 400  # held-out events; with fewer, a network would learn chance
 # Where users are few, so are examples, and each further hold-out costs one more small fit.
 _PLENTY_KNOWN, _MOST_HOLD_OUTS = 1500, 3
 _ENOUGH_KNOWN = 100  # users' lists to decide by; with fewer, those of visitors count too
@@ -101,8 +101,11 @@ def _prepared(
     has_new_items = bool(np.mean(described & (whole.counts == 0)) > 0.01)
     known = 0
     while known < _PLENTY_KNOWN and len(fitted) < (1 if by == "latest" else _MOST_HOLD_OUTS):
-        train, cases = hold_out(log, _relevant(log), by, has_new_items, rng)
-        if sum(len(it.labels.data) for it in cases) < _FEWEST_LABELS or not train.any():
+        relevant = _relevant(log)
+        train, cases = hold_out(log, relevant, by, has_new_items, rng)
+        if np.count_nonzero(relevant & ~train) < _FEWEST_LABELS or not train.any():
+            break
+        if not any(len(it.labels) for it in cases):
             break
         part = log.where(train)
         counts = part.pairs.column_counts()

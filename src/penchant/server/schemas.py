@@ -113,6 +113,9 @@ class RecommendBody(Recommend):
     history_scale: HistoryScale = None
 
 
+_TIMES = Field(description="A date or a number, or one for each item. By default, now.")
+
+
 class Score(Query):
     user: Annotated[Id | QueryIds | None, _USERS] = None
     item: Annotated[Id | QueryIds, _ITEMS]
@@ -133,13 +136,15 @@ class Predict(Score):
         description="Adds the interval with this share of ratings.",
     )
     probabilities: bool = Field(default=False, description="Adds the chance of each rating value.")
-    time: _Time | Annotated[list[_Time], Field(max_length=ROWS, fail_fast=True)] | None = Field(
-        default=None, description="A date or a number, or one for each item. By default, now."
-    )
+    time: Annotated[
+        _Time | Annotated[list[_Time], Field(max_length=QUERY_IDS, fail_fast=True)] | None, _TIMES
+    ] = None
 
 
 class PredictBody(ScoreBody, Predict):
-    pass
+    time: Annotated[
+        _Time | Annotated[list[_Time], Field(max_length=ROWS, fail_fast=True)] | None, _TIMES
+    ] = None
 
 
 class _OneSide(Query):
