@@ -34,7 +34,8 @@ def test_categories_inform_the_fills_and_stay_as_they_are(rows, levels, solver):
 @pytest.mark.parametrize("dtype", ["str", object, "category"])
 def test_categories_are_filled_in_their_own_type_but_names_are_not(dtype):
     truth, table = animals()
-    table = table.astype({"kind": dtype}).set_axis(np.arange(len(table)) // 2)
+    kinds = table["kind"].astype(dtype).where(table["kind"].notna())  # pandas 2 spells NaN out
+    table = table.assign(kind=kinds).set_axis(np.arange(len(table)) // 2)
     filled = penchant.complete(table, categories=True)
     assert filled.dtypes.equals(table.dtypes)
     assert filled["name"].equals(table["name"])

@@ -109,7 +109,7 @@ def by_item(
 
 def _pieces_of(workers: Workers, partitioned: list[Future[Any]], shard: int) -> list[Future[Any]]:
     """One shard's cells, picked out where they were partitioned so that only they travel."""
-    return workers.client.map(getitem, partitioned, [shard] * len(partitioned))  # type: ignore[no-any-return]
+    return workers.tracked(workers.client.map(getitem, partitioned, [shard] * len(partitioned)))
 
 
 def _partition(columns: _Columns, key: str, cuts: list[int]) -> list[_Columns]:

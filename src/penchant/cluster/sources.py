@@ -109,7 +109,7 @@ def read_chunks(workers: Workers, source: Source) -> tuple[Plan, list[Future[Chu
     reads = [
         read(_read_partition, rows, number, plan) for number, rows in enumerate(used.to_delayed())
     ]
-    return plan, workers.client.compute(reads)
+    return plan, workers.tracked(workers.client.compute(reads))
 
 
 def _read_files(workers: Workers, source: Source) -> tuple[Plan, list[Future[Any]]]:

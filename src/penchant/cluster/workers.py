@@ -66,8 +66,12 @@ class Workers:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             future: Future[Any] = self.client.submit(run, function, *arguments, key=key, **place)
-        self._submitted.add(future)
-        return future
+        return self.tracked([future])[0]
+
+    def tracked(self, futures: list[Future[Any]]) -> list[Future[Any]]:
+        """The same futures, whose results the workers will drop at `release` at the latest."""
+        self._submitted.update(futures)
+        return futures
 
     def share(self, value: Any) -> list[Future[Buffer]]:
         """Send a large value once, a piece to each worker, so that no one link has to serve all."""
