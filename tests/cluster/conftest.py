@@ -25,7 +25,7 @@ def started(workers=2):
 
 
 @pytest.fixture(scope="package")
-def running():
+def client():
     with started() as client:
         yield client
 
@@ -38,9 +38,10 @@ def empty():
 
 
 @pytest.fixture
-def client(running):
-    running.wait_for_workers(2, timeout=60)  # one that a test killed is started again
-    return running
+def doomed():
+    """A cluster of its own for a test that kills workers: Dask does not always restart them."""
+    with started() as client:
+        yield client
 
 
 @pytest.fixture

@@ -210,22 +210,22 @@ def test_the_workers_hold_nothing_after_a_fit_even_one_that_failed(client, parts
     assert not any(client.has_what().values()), traceback
 
 
-def test_a_killed_worker_costs_time_and_not_the_result(client, parts):
-    before = set(client.nthreads())
-    model = penchant.fit(parts, ALS, client=client, progress=killing(client, after=2))
-    assert before - set(client.nthreads())
+def test_a_killed_worker_costs_time_and_not_the_result(doomed, parts):
+    before = set(doomed.nthreads())
+    model = penchant.fit(parts, ALS, client=doomed, progress=killing(doomed, after=2))
+    assert before - set(doomed.nthreads())
     check_same(model, penchant.fit(parts, ALS))
 
 
-def test_a_fit_goes_on_when_every_worker_dies_and_restarts(client, parts):
+def test_a_fit_goes_on_when_every_worker_dies_and_restarts(doomed, parts):
     def kill_all(stage, done, total):
         if done == 2:
-            for worker in client.run(os.getpid).values():
+            for worker in doomed.run(os.getpid).values():
                 os.kill(worker, signal.SIGKILL)
 
-    before = set(client.nthreads())
-    model = penchant.fit(parts, ALS, client=client, progress=kill_all)
-    assert not before & set(client.nthreads())
+    before = set(doomed.nthreads())
+    model = penchant.fit(parts, ALS, client=doomed, progress=kill_all)
+    assert not before & set(doomed.nthreads())
     check_same(model, penchant.fit(parts, ALS))
 
 
@@ -250,7 +250,7 @@ def test_waiting_for_workers_ends_at_the_start_and_in_the_middle(empty, parts):
 
 
 @pytest.mark.parametrize("change", [pl.col("rating") + 1, pl.int_range(pl.len()).alias("user")])
-def test_data_that_changed_before_it_was_read_again_is_an_error(client, table, write_parts, change):
-    progress = killing(client, 1, lambda: write_parts(table.with_columns(change)))
+def test_data_that_changed_before_it_was_read_again_is_an_error(doomed, table, write_parts, change):
+    progress = killing(doomed, 1, lambda: write_parts(table.with_columns(change)))
     with pytest.raises(InputError, match="had changed"):
-        penchant.fit(write_parts(table), ALS, client=client, progress=progress)
+        penchant.fit(write_parts(table), ALS, client=doomed, progress=progress)
