@@ -1,32 +1,34 @@
-"""Draw images/speed.png from the figures in benchmarks.md: python docs/make_chart.py"""
+"""Draw images/lists.png from the figures in benchmarks.md: python docs/make_chart.py"""
 
 import re
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent
-ROWS = {
-    "SGD, against LIBMF": "`SGD`, ml10m, rank 64",
-    "Coordinate descent, against LIBPMF": "`CoordinateDescent`, ml10m",
-    "ALS, against cmfrec": "`ALS`, ml10m, rank 32, to",
-    "Implicit ALS, against irspack": "`ImplicitALS`, gowalla, rank 128, 12 sweeps, against irspack",
-    "Top 10 for all, against implicit": "`recommend_all`, gowalla",
-    "Default fit of 9 million, against Surprise": "Default fit, ml10m",
-    "ALS on a cluster, against Spark": "`ALS`, ml10m, rank 32, 10 sweeps",
-    "Bayesian, against myFM": "`Bayesian()`, ml-1m",
-}
+SETS = (
+    "ml-1m-ordered",
+    "beauty",
+    "sports",
+    "ta-feng, with repeats",
+    "online-retail",
+    "online-retail, with repeats",
+    "movietweetings-by-time",
+    "retailrocket",
+)
 
 text = (DOCS / "benchmarks.md").read_text("utf-8")
-ratios = [
-    float(re.findall(rf"\| {re.escape(start)}[^|]*\| \*\*([\d.]+)x", text)[0])
-    for start in ROWS.values()
-]
-figure = Figure(figsize=(8, 3.2), layout="constrained")
-axes = figure.add_subplot()
-axes.bar_label(axes.barh(list(ROWS), ratios, height=0.6), fmt="%.1fx", padding=3)
-axes.axvline(1, color="black", linewidth=0.8)
+row = r"\| NDCG@10, {} \| \*\*([\d.]+)\*\* \| [a-z ]+([\d.]+) \|"
+scores = np.array([re.findall(row.format(name), text)[0] for name in SETS], float)
+figure = Figure(figsize=(8, 4), layout="constrained")
+axes, places = figure.add_subplot(), np.arange(len(SETS))
+for shift, column, label in (-0.2, 0, "penchant"), (0.2, 1, "best simple baseline"):
+    bars = axes.barh(places + shift, scores[:, column], height=0.4, label=label)
+    axes.bar_label(bars, fmt="%.3f", padding=3, fontsize=8)
+axes.set_yticks(places, SETS)
 axes.invert_yaxis()
-axes.set_xlabel("times as fast as the peer, at equal or better accuracy")
+axes.set_xlabel("NDCG@10")
+axes.legend(frameon=False)
 axes.spines[["top", "right"]].set_visible(False)
-figure.savefig(DOCS / "images" / "speed.png", dpi=110)
+figure.savefig(DOCS / "images" / "lists.png", dpi=110)
