@@ -73,8 +73,10 @@ class Trends(Scorer):
         if training.is_worth_a_pass(pending):
             return replace(self, values=_values(training, self.half_ages, self.decays), pending=0)
         values, counts = self.values.copy(), _shares(training.counts)
-        liking = np.divide(values[:, 0], values[:, 1], np.ones(len(values)), where=values[:, 1] > 0)
-        values[:, 0], values[:, 1] = _shares(liking * counts), counts
+        mean_gains = np.divide(
+            values[:, 0], values[:, 1], np.ones(len(values)), where=values[:, 1] > 0
+        )
+        values[:, 0], values[:, 1] = _shares(mean_gains * counts), counts
         if self.half_ages and log.times is not None:
             oldest = training.scale.moments[AGES[1:-1].searchsorted(10 * self.half_ages[0])]
             newest = training._replace(log=log.where(log.times >= oldest))
