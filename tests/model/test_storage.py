@@ -158,10 +158,10 @@ def test_contents_that_disagree_are_refused_although_the_checksum_is_right(path)
 @functools.cache
 def full_model(kind):
     """A learned ranker with times, attributes, and either ratings or types and returns."""
-    rng, shape = np.random.default_rng(0), (700, 8)
-    items = (rng.integers(0, 90, (700, 1)) + rng.integers(1, 3, shape).cumsum(axis=1)) % 90
-    times = 1_700_000_000 + rng.integers(0, 10**4, (700, 1)) + 3000 * np.arange(8)
-    users, moods = np.arange(700).repeat(8), rng.normal(size=(700, 2)).repeat(4)
+    rng, shape = np.random.default_rng(0), (1500, 8)
+    items = (rng.integers(0, 90, (1500, 1)) + rng.integers(1, 3, shape).cumsum(axis=1)) % 90
+    times = 1_700_000_000 + rng.integers(0, 10**4, (1500, 1)) + 3000 * np.arange(8)
+    users, moods = np.arange(1500).repeat(8), rng.normal(size=(1500, 2)).repeat(4)
     log = pl.DataFrame({"user": users, "item": items.ravel(), "timestamp": times.ravel()})
     if kind == "ratings":
         log = log.with_columns(rating=np.clip(3.5 + moods, 1, 5).round())
@@ -173,7 +173,7 @@ def full_model(kind):
     products["tags"] = [f"a{it // 9}|b{it % 3}" for it in ids]
     model = penchant.fit(log, item_attributes=pl.DataFrame(products))
     assert model._state.ranker.network is not None
-    return model.update(log.slice(100, 20).drop("timestamp").with_columns(user=700))
+    return model.update(log.slice(100, 20).drop("timestamp").with_columns(user=1500))
 
 
 @pytest.mark.parametrize("kind", ["ratings", "counts"])
