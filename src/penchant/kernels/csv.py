@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from penchant.kernels.arrays import Doubles, Offsets
 from penchant.kernels.compiler import inline, kernel, primitive
 from penchant.kernels.simd import lowest_bit
+from penchant.kernels.streams import mix
 
 SKIP, INTEGER, DECIMAL, TEXT = range(4)
 PLANES = {SKIP: 0, INTEGER: 1, DECIMAL: 1, TEXT: 2}
@@ -79,7 +80,7 @@ def _hashed(text: NDArray[np.uint8], at: np.uint64, separator: np.uint8) -> Any:
         if ends:
             length = lowest_bit(ends) // _BYTE
             word &= (_ONE << (_BYTE * length)) - _ONE
-        key, check, at = _mixed(key ^ word), _mixed(check - word), at + length
+        key, check, at = mix(key ^ word), mix(check - word), at + length
     return at, key, check
 
 
@@ -91,14 +92,6 @@ def _digits(
     while _ZERO <= text[at] <= _NINE:
         value, at = value * _TEN + np.uint64(text[at] & np.uint8(15)), at + _ONE
     return at, value
-
-
-@inline
-def _mixed(bits: np.uint64) -> np.uint64:
-    """The finalizer of SplitMix64, a bijection."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 @kernel

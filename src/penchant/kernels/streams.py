@@ -17,8 +17,8 @@ def draw_key(rng: np.random.Generator) -> int:
 
 
 @inline
-def _mix(state: np.uint64) -> np.uint64:
-    """The output function of SplitMix64."""
+def mix(state: np.uint64) -> np.uint64:
+    """The output function of SplitMix64, a bijection."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
@@ -31,10 +31,10 @@ def fill_normal(out: Floats, row: int, count: int, key: int, stream: int, scale:
     Each is a sum of four uniforms. Its mean and variance are exact, which is what Gaussian
     conditionals depend on, and unlike a logarithm it takes a cycle or two.
     """
-    start = _mix(np.uint64(key) + np.uint64(stream))
+    start = mix(np.uint64(key) + np.uint64(stream))
     unit = np.float32(scale) * _TO_UNIT_VARIANCE
     for position in range(count):
-        bits = _mix(start + np.uint64(position) * _GOLDEN)
+        bits = mix(start + np.uint64(position) * _GOLDEN)
         pairs = (bits & _QUARTERS) + ((bits >> np.uint64(16)) & _QUARTERS)
         centred = np.int32(pairs + (pairs >> np.uint64(32))) - np.int32(2 * 65535)
         out[row, position] = np.float32(np.int32(centred)) * unit
@@ -57,9 +57,9 @@ def normal_rows(rows: int, rank: int, scale: float, rng: np.random.Generator) ->
 @kernel
 def shuffle(cells: Indices, values: Floats, key: int) -> None:
     """Shuffle pairs of indices and their values together (Fisher-Yates)."""
-    start, half = _mix(np.uint64(key)), np.uint64(32)
+    start, half = mix(np.uint64(key)), np.uint64(32)
     for last in range(np.uint64(1), np.uint64(len(values))):
-        other = (_mix(start + last * _GOLDEN) >> half) * np.uint64(last + np.uint64(1)) >> half
+        other = (mix(start + last * _GOLDEN) >> half) * np.uint64(last + np.uint64(1)) >> half
         values[last], values[other] = values[other], values[last]
         for side in range(2):
             cells[last, side], cells[other, side] = cells[other, side], cells[last, side]
