@@ -70,8 +70,10 @@ class InnerProductIndex:
         panel, lane = np.divmod(self.places[rows], TILE_WIDTH)
         return self.panels.reshape(len(self.longest), -1, TILE_WIDTH)[panel, :, lane]
 
-    def excluding(self, excluded: Mask) -> np.ndarray:
+    def excluding(self, excluded: Mask | None) -> np.ndarray:
         """The form in which `best` takes the candidates that no list may hold."""
+        if excluded is None:
+            return self.padding
         if excluded.flags.writeable:
             return _bits(excluded.take(self.order))
         mask, bits = self._last_bits[0]

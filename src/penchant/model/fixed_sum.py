@@ -82,7 +82,7 @@ class FixedSum:
         also: Indices | None = None,
     ) -> tuple[Indices, Floats]:
         """The `n` best items of each query and their scores, padded with -1, and then `also`."""
-        bits = self.index.padding if excluded is None else self.index.excluding(excluded)
+        bits = self.index.excluding(excluded)
         vectors, blocked = self.user_vectors(queries), queries.blocked(repeats)
         best = self.index.best(vectors, *blocked, bits, n)
         if also is None:

@@ -80,7 +80,7 @@ class Learned:
         allowed = len(index.order) - (0 if excluded is None else int(np.count_nonzero(excluded)))
         wanted = max(allowed if allowed <= _FEW_ITEMS else self.network.proposals, n + n // 2)
         joined = self._fixed_sum.joined(queries, vectors)
-        bits = index.padding if excluded is None else index.excluding(excluded)
+        bits = index.excluding(excluded)
         given = index.best(joined, *blocked, bits, min(wanted, max(allowed, 1)))[0]
         if reserved is not None and allowed > wanted:
             bits = bits | index.excluding(~reserved)

@@ -101,7 +101,7 @@ class Similarity:
             found, scores = self._scan(row, n, excluded)
         else:
             index, itself = self._index, (np.array([0, 1]), np.array([row], np.int32))
-            bits = index.padding if excluded is None else index.excluding(excluded)
+            bits = index.excluding(excluded)
             found, scores = index.best(self._all_directions[0][row : row + 1], *itself, bits, n)
         return found[scores > 0], scores[scores > 0]
 
