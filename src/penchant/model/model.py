@@ -25,7 +25,7 @@ from penchant.model.explanation import Explanation, ScoredItem, explanation
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
 from penchant.model.lookup import Lookup, Unknown, is_one_id
-from penchant.model.predictor import Predictor
+from penchant.model.predictor import Pairs, Predictor
 from penchant.model.provenance import Provenance
 from penchant.model.requests import pairs_at, pairs_of, visitor_log
 from penchant.model.rules import Rules
@@ -75,9 +75,8 @@ class Model(ModelAttributes):
 
         For data with the values 0 and 1, the default model gives the probability of a 1.
         """
-        predictor, lookup = self._predictor, Lookup(self._state, unknown)
-        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
-        lookup.report(_PREDICTED)
+        predictor = self._predictor
+        pairs = self._pairs(users, items, history, time, unknown)
         values = predictor.predict(pairs)
         return values.item() if _is_one_pair(users, items, time) else values
 
@@ -92,10 +91,9 @@ class Model(ModelAttributes):
         unknown: Unknown = "warn",
     ) -> tuple[Any, Any]:
         """The `(low, high)` between which this share of such ratings fall, shaped as `predict`."""
-        predictor, lookup = self._predictor, Lookup(self._state, unknown)
+        predictor = self._predictor
         level = real("level", level, 1e-6, 1 - 1e-6)
-        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
-        lookup.report(_PREDICTED)
+        pairs = self._pairs(users, items, history, time, unknown)
         low, high = predictor.interval(pairs, level)
         return (low.item(), high.item()) if _is_one_pair(users, items, time) else (low, high)
 
@@ -109,9 +107,8 @@ class Model(ModelAttributes):
         unknown: Unknown = "warn",
     ) -> Doubles:
         """The chance of each of `levels`: a row for each pair, or that row alone for two ids."""
-        predictor, lookup = self._predictor, Lookup(self._state, unknown)
-        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
-        lookup.report(_PREDICTED)
+        predictor = self._predictor
+        pairs = self._pairs(users, items, history, time, unknown)
         rows = predictor.probabilities(pairs)
         return rows[0] if _is_one_pair(users, items, time) else rows
 
@@ -353,6 +350,12 @@ class Model(ModelAttributes):
     @cached_property
     def _user_similarity(self) -> Similarity:
         return Similarity(self._state, USERS)
+
+    def _pairs(self, users: Any, items: Any, history: Any, time: Any, unknown: Unknown) -> Pairs:
+        lookup = Lookup(self._state, unknown)
+        pairs = pairs_at(self._state, pairs_of(self._state, users, items, history, lookup), time)
+        lookup.report(_PREDICTED, depth=4)
+        return pairs
 
     def _similar(self, entry: Any, side: int, id: Any, n: int, excluded: Any = None) -> list[Any]:
         lookup = Lookup(self._state, "error")
