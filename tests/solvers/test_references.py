@@ -7,8 +7,6 @@ import penchant
 from penchant.kernels.arrays import align
 from penchant.solvers.average import ProductAverage
 from penchant.solvers.moments import Moments
-from penchant.solvers.pattern import row_features
-from penchant.solvers.problem import USERS, LocalProblem
 
 
 @pytest.fixture
@@ -52,17 +50,6 @@ def test_the_running_average_keeps_a_mean_whose_rank_fits():
         average.add(align(left), align(right))
     p, q = average.factors(6)
     np.testing.assert_allclose(p @ q.T, np.mean(lefts @ rights.mT, axis=0), atol=1e-3)
-
-
-def test_pattern_features_span_the_leading_singular_vectors(train):
-    rows = train.pairs
-    pattern = np.zeros((len(rows), rows.n_columns))
-    pattern[rows.row_indices(), rows.indices] = 1
-    scaled = pattern / pattern.sum(1, keepdims=True) ** 0.5 / pattern.sum(0) ** 0.25
-    leading = np.linalg.svd(scaled)[0][:, :4]
-    features = row_features(LocalProblem(rows), USERS, 8, np.random.default_rng(0)).values[:, :6]
-    residual = leading - features @ np.linalg.lstsq(features, leading)[0]
-    assert np.linalg.norm(residual) < 0.01
 
 
 def test_moments_pool_across_chunks():

@@ -81,8 +81,8 @@ class BayesianTrainer(Trainer[RatingFactors]):
             self._hold_out = HoldOut(min(0.1, _CALIBRATION_RATINGS / sampled), draw_key(rng))
         prior = (self.offset, self.scale), _MOST_LOGISTIC_VARIANCE if self.link else _MOST_VARIANCE
         self.chains = [
-            Chain(problem, side, rank, row_features(problem, side, rank, rng), *prior, rng)
-            for side in (USERS, ITEMS)
+            Chain(problem, side, rank, features, *prior, rng)
+            for side, features in enumerate(row_features(problem, rank, rng))
         ]
         if start is not None:
             for chain, factors, bias in zip(self.chains, *start, strict=True):

@@ -57,7 +57,7 @@ class Chain:
         """What this side's weights multiply a typical rating's variance by."""
         self._shares = (self.counts / self.counts.sum()).astype(np.float32)
         self._design = aligned(problem.shape[1 - side], rank + 1)
-        self._freedom = 40 + _SPARSE_FREEDOM * rows * rank / max(self.counts.mean(), 1)
+        self._freedom = rank + 1 + _SPARSE_FREEDOM * rows * rank / max(self.counts.mean(), 1)
         self._scatter = self._freedom * np.array([variance] * rank + [0.1])
         self._most_scatter = self._freedom * np.array([variance] * rank + [_MOST_BIAS_VARIANCE])
 

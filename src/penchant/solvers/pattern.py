@@ -11,11 +11,11 @@ import numpy as np
 from penchant.kernels.arrays import Floats, Indices, align
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.streams import normal_rows
-from penchant.solvers.problem import Problem
+from penchant.solvers.problem import ITEMS, USERS, Problem
 
 _FEWEST_VECTORS, _MOST_VECTORS = 62, 254  # with two more columns, whole cache lines
-_OVERSAMPLING = 18  # let the wanted ones converge in a few passes
-_PASSES = 3
+_OVERSAMPLING = 18  # more vectors, with which the wanted ones converge in a few passes
+_PASSES = 5
 
 
 class Features(NamedTuple):
@@ -27,12 +27,14 @@ class Features(NamedTuple):
     """For each column, the group that shares one ridge penalty."""
 
 
-def row_features(problem: Problem, side: int, rank: int, rng: np.random.Generator) -> Features:
-    """A constant, the log count, the pattern's singular vectors, and the attributes."""
+def row_features(problem: Problem, rank: int, rng: np.random.Generator) -> list[Features]:
+    """For each side: a constant, the log count, the pattern's singular vectors, and attributes."""
+    patterns = singular_vectors(problem, min(max(2 * rank, _FEWEST_VECTORS), _MOST_VECTORS), rng)
+    return [_features(problem, side, patterns.pop(0)) for side in (USERS, ITEMS)]
+
+
+def _features(problem: Problem, side: int, pattern: Floats) -> Features:
     logs = np.log(problem.counts[side]).astype(np.float32)
-    pattern = _singular_vectors(
-        problem, side, min(max(2 * rank, _FEWEST_VECTORS), _MOST_VECTORS), rng
-    )
     pattern -= pattern.mean(axis=0)
     pattern /= max(float(np.sqrt(np.mean(pattern**2))), 1e-4)  # a full table has no pattern
     # Later singular vectors matter less, so each octave of them learns its own penalty.
@@ -44,21 +46,27 @@ def row_features(problem: Problem, side: int, rank: int, rng: np.random.Generato
     return Features(align(np.column_stack(columns)), np.array(groups, np.int32))
 
 
-def _singular_vectors(problem: Problem, side: int, count: int, rng: np.random.Generator) -> Floats:
-    """Randomized SVD (Halko et al., 2011) of the 0/1 matrix, scaled down in busy rows."""
-    own, other = problem.counts[side], problem.counts[1 - side]
-    own_scale = (own**-0.5).astype(np.float32)[:, None]
-    other_scale = (other**-0.25).astype(np.float32)[:, None]
-    vectors = normal_rows(len(own), count + _OVERSAMPLING, 1.0, rng)
-    for _ in range(_PASSES):
-        vectors *= own_scale
-        image = problem.sums(1 - side, vectors)
-        image *= other_scale
-        eigenvalues, basis = np.linalg.eigh(cross(image, image))
-        nonzero = eigenvalues > 1e-6 * eigenvalues[-1]
-        multiply(image, basis[:, nonzero] / np.sqrt(eigenvalues[nonzero]), image)
-        image *= other_scale
-        vectors = problem.sums(side, image)
-        vectors *= own_scale
-    basis = np.linalg.eigh(cross(vectors, vectors))[1]
-    return multiply(vectors, basis[:, ::-1][:, :count])[:, :count]
+def singular_vectors(problem: Problem, count: int, rng: np.random.Generator) -> list[Floats]:
+    """Each side's coordinates in a randomized SVD (Halko et al., 2011) of the 0/1 matrix.
+
+    Rows and columns are divided by the fourth root of their counts, so that the busy ones do not
+    take all the vectors. As in SVD++, a row gets its columns' sum over the root of its count.
+    """
+    scales = [(counts**-0.25).astype(np.float32)[:, None] for counts in problem.counts]
+    short = int(np.argmin(problem.shape))  # the side that is cheaper to orthonormalize
+    vectors = normal_rows(problem.shape[short], count + _OVERSAMPLING, 1.0, rng)
+    for remaining in reversed(range(_PASSES)):
+        vectors *= scales[short]
+        image = problem.sums(1 - short, vectors)
+        image *= scales[1 - short] ** 2
+        vectors = problem.sums(short, image)
+        vectors *= scales[short]
+        eigenvalues, basis = np.linalg.eigh(cross(vectors, vectors))
+        kept = np.flatnonzero(eigenvalues > 1e-7 * eigenvalues[-1])[::-1]
+        kept = kept if remaining else kept[:count]
+        vectors = multiply(vectors, basis[:, kept] / np.sqrt(eigenvalues[kept]))
+    vectors *= scales[short]
+    image = problem.sums(1 - short, vectors)[:, : len(kept)]
+    image *= scales[1 - short] ** 2
+    vectors = vectors[:, : len(kept)] * (eigenvalues[kept] ** 0.25).astype(np.float32)
+    return [vectors, image] if short == USERS else [image, vectors]
