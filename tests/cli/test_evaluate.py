@@ -42,3 +42,21 @@ def test_another_tools_lists_are_scored(cli, orders):
     assert [row["map"] for row in rows] == [row.map for row in penchant.evaluate(model, test).rows]
     assert "--train" in cli("evaluate lists.csv test.csv").error
     assert "LISTS TEST" in cli("evaluate lists.csv --train train.csv").error
+
+
+def test_solvers_are_compared_on_a_given_test_file(cli):
+    train, test = penchant.split("ratings.csv")
+    train.to_frame().write_csv("train.csv")
+    test.to_frame().write_csv("test.csv")
+    table = cli("evaluate train.csv --test test.csv --solver sgd --solver als").table
+    alone = penchant.evaluate(penchant.fit("train.csv", penchant.ALS()), "test.csv")
+    assert table["rmse"][1] == pytest.approx(alone.rmse)
+    assert "--test test.csv" in cli("evaluate train.csv test.csv --solver sgd").error
+    assert "input" in cli("evaluate train.csv --test test.csv --solver sgd -o test.csv").error
+
+
+def test_the_plot_is_titled_with_the_files_name_alone(cli, folder):
+    assert cli(f"evaluate {folder}/ratings.csv --solver sgd --plot report.svg").status == 0
+    drawn = (folder / "report.svg").read_text()
+    assert "ratings.csv" in drawn
+    assert folder.name not in drawn

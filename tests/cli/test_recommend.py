@@ -164,3 +164,29 @@ def test_info(cli, terminal, films):
 )
 def test_a_mistake_gets_one_message(cli, line, cause):
     assert cause in cli(line).error
+
+
+def test_an_item_of_a_history_may_have_a_rating(cli, films):
+    given = '--history-item "Red Orbit=1" --history-item 9=5'
+    history = [("Red Orbit", 1), (9, 5)]
+    assert entries(cli(f"recommend m.penchant {given}").table) == films.recommend(history=history)
+    predicted = cli(f"predict m.penchant --item 3 {given}").table["prediction"].item()
+    assert predicted == pytest.approx(films.predict(None, 3, history=history))
+    scaled = cli(
+        "recommend m.penchant --history-item 1=0 --history-item 9=100 --history-scale 0 100"
+    )
+    assert entries(scaled.table) == films.recommend(history=history)
+    assert "every" in cli("recommend m.penchant --history-item 1 --history-item 9=5").error
+
+
+def test_an_item_of_a_history_may_have_an_event_type(cli):
+    log = {"user": [1, 1, 2, 2], "item": ["a", "b=c"] * 2, "event": ["view", "buy", "buy", "view"]}
+    penchant.fit(log, penchant.ImplicitALS(rank=2)).save("shop.penchant")
+
+    def listed(item):
+        return set(cli(f"recommend shop.penchant --history-item {item}").table["item"])
+
+    assert listed("a=view") == listed("b=c=view") == {"a", "b=c"}
+    assert listed("a=buy") == {"b=c"}
+    assert listed("b=c") == {"a"}
+    assert "event types: buy, view" in cli("recommend shop.penchant --history-item a=poke").error

@@ -300,3 +300,26 @@ def test_a_test_part_of_new_users_alone_is_reported_in_full(shop):
     assert result.ndcg is None
     assert all(words in str(result) for words in ("sessions: MRR@10", "For sessions: The model"))
     assert plots.figure(result).axes[0].patches[0].get_width() == result.sessions.ndcg
+
+
+def test_lists_may_be_a_mapping_from_each_user_to_their_items(shop):
+    model, before, after = shop
+    lists = {user: [entry.item for entry in model.recommend(user)] for user in model.users}
+    assert (
+        penchant.evaluate(lists, after, train=before).ndcg == penchant.evaluate(model, after).ndcg
+    )
+
+
+def test_lists_that_are_not_in_the_order_of_their_scores_say_so(shop):
+    model, before, after = shop
+    lists = model.recommend_all().drop("position")
+    assert (
+        penchant.evaluate(lists, after, train=before).ndcg == penchant.evaluate(model, after).ndcg
+    )
+    with pytest.warns(PenchantWarning, match="order of column 'score'"):
+        penchant.evaluate(lists.sort("user", "item"), after, train=before)
+
+
+def test_a_timestamp_is_not_taken_for_a_number_of_rows(orders):
+    with pytest.raises(SettingError, match="or a date"):
+        penchant.split(orders, 1_710_000_000, by="time")

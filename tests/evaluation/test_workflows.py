@@ -213,3 +213,10 @@ def test_stars_get_neither_and_have_errors_per_user(default_model, held_out):
     users = result.per_user("ratings")
     assert np.average(users["mae"], weights=users["ratings"]) == pytest.approx(result.mae)
     assert result.difference("global mean").high < 0
+
+
+def test_compare_takes_names_for_its_solvers_and_held_out_data(train, held_out):
+    solvers = {"small": penchant.SGD(rank=2), "large": penchant.SGD(rank=16)}
+    result = penchant.compare(train, solvers, test=held_out)
+    for name, solver in solvers.items():
+        assert result[name].rmse == penchant.evaluate(penchant.fit(train, solver), held_out).rmse

@@ -197,3 +197,14 @@ def test_schemathesis_finds_nothing(client, tmp_path):
         text=True,
     )
     assert done.returncode == 0, re.sub(r"(.{300}).+", r"\1", done.stdout + done.stderr)
+
+
+def test_a_history_may_be_pairs_and_have_event_types(start):
+    log = {"user": [1, 1, 2, 2], "item": ["a", "b"] * 2, "event": ["view", "buy", "buy", "view"]}
+    model = penchant.fit(log, penchant.ImplicitALS(rank=2))
+    with start(model) as (_, client, _):
+        for history in ({"a": "view"}, [("a", "view"), ("b", "buy")], [("a", 2)]):
+            response = client.post("/recommend", json={"history": history})
+            assert entries(response) == model.recommend(history=history)
+        assert "buy, view" in client.post("/recommend", json={"history": {"a": "poke"}}).text
+        assert "POST" in client.get("/recommend?history=a").text

@@ -18,7 +18,7 @@ from penchant.cli.fit_options import (
 )
 from penchant.cli.fit_update import ModelOutput, check_model_output, save
 from penchant.cli.input_files import File, Files, Length, RatingsReading
-from penchant.cli.recommend import Repeats, repeats_of
+from penchant.cli.query_options import Repeats, repeats_of
 from penchant.cli.results import Output
 from penchant.cli.terminal import note, show_table
 from penchant.errors import ModelFileError, SettingError
@@ -37,8 +37,9 @@ class Splitting:
 
     solver: tuple[Literal["default", SolverName], ...] = ()
     """A solver to fit. Repeat it to compare several."""
-    test: Annotated[str | None, Parameter(metavar="SHARE|DATE")] = None
-    """The share to hold out (0.2), a number of rows, or the date on which the test part begins."""
+    test: Annotated[str | None, Parameter(metavar="SHARE|DATE|FILE")] = None
+    """The share to hold out (0.2), a number of rows, the date on which the test part begins, or a
+    file of held-out rows."""
     by: By | None = None
     """Hold out any ratings, some of each user's, the newest, or each user's newest. By default
     counts with times are split by time, counts with an order by latest, and the rest at random."""
@@ -80,11 +81,13 @@ def evaluate(
         relevant: The lowest test value that a list should hold.
         interval: The level of the intervals.
     """
+    from penchant.evaluation.splits import is_data
     from penchant.io.output import check_output
 
     if train is not None and test_file is None:
         raise SettingError("--train goes with lists: penchant evaluate LISTS TEST --train TRAIN")
-    files = Files(reading, test_file or source, train, train and source, *fitting.paths)
+    held_out = splitting.test if is_data(splitting.test) else None
+    files = Files(reading, test_file or source, train, train and source, held_out, *fitting.paths)
     output = output.checked(source, *files.paths)
     if plot is not None:
         from penchant import plots
@@ -104,15 +107,18 @@ def evaluate(
         lists, seen = files.lists(source), files.ratings(train)
         result = penchant.evaluate(lists, files.ratings(test_file, seen.kind), train=seen, **rules)
     else:
-        _refuse_fit_options("a saved model", splitting, settings, fitting)
         try:
             model = penchant.load(source)
         except ModelFileError as error:
-            error.add_note("If it holds lists, give the data that they were made from: --train.")
+            error.add_note(
+                "If it holds lists, give the data that they were made from: --train. If it holds "
+                f"ratings to fit, give the held-out ones as --test {redacted(test_file)}."
+            )
             raise
+        _refuse_fit_options("a saved model", splitting, settings, fitting)
         result = penchant.evaluate(model, files.ratings_for(model, test_file), **rules)
     if plot is not None:
-        plots.save(result, plot, title=redacted(source))
+        plots.save(result, plot, title=Path(redacted(source)).name)
     if per_user:
         output.write(result.per_user())
     elif output.is_table:
@@ -177,6 +183,7 @@ def _compared(
     fitting: Fitting,
     rules: dict[str, Any],
 ) -> "Evaluation":
+    from penchant.evaluation.splits import is_data
     from penchant.evaluation.workflows import kind_for_all
 
     test, folds = splitting.test, splitting.folds
@@ -189,7 +196,9 @@ def _compared(
     keywords["by"] = splitting.by
     if folds is not None:
         return penchant.cross_validate(data, solvers, folds=folds, **keywords)
-    if test is not None:
+    if test is not None and is_data(test):
+        keywords["test"] = files.ratings(test, data.kind)
+    elif test is not None:
         keywords["test"] = test
         with suppress(ValueError):  # what is not a number may be a date
             keywords["test"] = int(float(test)) if float(test).is_integer() else float(test)

@@ -53,7 +53,7 @@ class Format:
         given = {}
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if value == field.default or name in ("for_file", "history_scale"):
+            if value == field.default or name == "for_file":
                 continue
             keyword = name.removeprefix("no_").removesuffix("_column")
             if keyword in given:
@@ -108,15 +108,6 @@ class RatingsReading(Reading):
     """A row for each observation, or a row for each user."""
 
 
-@Parameter(name="*", group=_GROUP)
-@dataclass(frozen=True, kw_only=True)
-class HistoryReading(Reading):
-    """For commands that take --history."""
-
-    history_scale: Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")] = None
-    """The scale of the ratings in --history, if it is not the model's."""
-
-
 class Files:
     """The files of one command. The first that was given is its main file."""
 
@@ -135,7 +126,7 @@ class Files:
         """Read ratings, as `kind` unless the options name one. They share the main file's form."""
         from penchant import read
 
-        return _reported(path, self._call(read, path, self._given(path, True), kind=kind))
+        return reported(path, self._call(read, path, self._given(path, True), kind=kind))
 
     def ratings_for(self, model: "Model", path: str) -> "Ratings":
         """Read more values of the kind that a model holds."""
@@ -157,7 +148,7 @@ class Files:
         from penchant.model.attributes import state_of
 
         like = model and state_of(model).features[side == "item"]
-        return path and _reported(path, self._keyed(read_attributes, path, side, like=like))
+        return path and reported(path, self._keyed(read_attributes, path, side, like=like))
 
     def ids(self, path: str | None, side: Literal["user", "item"], named: tuple[str, ...]) -> Any:
         """The ids in a file together with those named on the command line; None for neither."""
@@ -172,7 +163,7 @@ class Files:
         """Read pairs of a user and an item, with their times if those matter."""
         from penchant.io.id_lists import read_pairs
 
-        return _reported(
+        return reported(
             path, self._call(read_pairs, path, self._given(path), time=None if timed else False)
         )
 
@@ -180,19 +171,14 @@ class Files:
         """Read another tool's lists."""
         from penchant.io.ranked_lists import read_lists
 
-        return _reported(path, self._call(read_lists, path, self._given(path)))
+        return reported(path, self._call(read_lists, path, self._given(path)))
 
-    def history(self, path: str | None, model: "Model") -> Any:
-        """Match one person's file, if one was named, against a model's items."""
+    def history(self, path: str, model: "Model", scale: tuple[float, float] | None) -> Any:
+        """Match one person's file against a model's items."""
         from penchant.io.history import read_history
 
-        scale = getattr(self._options, "history_scale", None)
-        if path is None:
-            if scale is not None:
-                raise SettingError("--history-scale needs --history.")
-            return None
         given = self._given(path)
-        return _reported(
+        return reported(
             path, self._call(model.read_history, path, given, read_history, scale=scale)
         )
 
@@ -241,7 +227,8 @@ def _parsed(tokens: list[str]) -> RatingsReading:
     return options(**parser.parse_args(tokens, print_error=False, exit_on_error=False)[1].kwargs)
 
 
-def _reported(path: str, result: Result) -> Result:
+def reported(path: str, result: Result) -> Result:
+    """Print what was read from a path, and pass it on."""
     first, *rest = result.report  # type: ignore[attr-defined]
     note(f"{'Standard input' if path == '-' else path}: {first}", *(f"  {line}" for line in rest))
     return result

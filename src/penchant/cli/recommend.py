@@ -1,49 +1,19 @@
 """The commands that query a model: predict, recommend, score, similar and explain."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 import penchant
-from penchant.cli.input_files import Cluster, File, Files, HistoryReading, Id, Ids, Length, Reading
+from penchant.cli.input_files import Cluster, File, Files, Id, Ids, Length, Reading
+from penchant.cli.query_options import Filters, Repeats, Visitor, repeats_of
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
-from penchant.io.rules import read_numbers, read_where
+from penchant.io.rules import read_numbers
 
 if TYPE_CHECKING:
     from penchant import Model
-
-# A list, so that the option also stands alone.
-Repeats = Annotated[
-    list[Literal["false", "true", "only"]] | None, Parameter(consume_multiple=(0, 1))
-]
-
-
-@Parameter(name="*", group="Filters")
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    """Which items a list may hold."""
-
-    only: File = None
-    """A file of the items to choose from."""
-    exclude: File = None
-    """A file of items to leave out."""
-    only_item: Ids = ()
-    """An id or title to choose from. May be repeated."""
-    exclude_item: Ids = ()
-    """An id or title to leave out. May be repeated."""
-    where: Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE")] = ()
-    """Keep items by an attribute: genres=Comedy, price=5..20. Repeat a name for any of several."""
-
-    def keywords(self, files: Files) -> dict[str, Any]:
-        """The filters as the library takes them."""
-        return {
-            "only": files.ids(self.only, "item", self.only_item),
-            "exclude": files.ids(self.exclude, "item", self.exclude_item),
-            "where": read_where(self.where) or None,
-        }
 
 
 def predict(
@@ -53,12 +23,12 @@ def predict(
     *,
     user: Id = None,
     item: Ids = (),
-    history: File = None,
+    visitor: Visitor = Visitor(),
     interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
     probabilities: bool = False,
     at: Annotated[str | None, Parameter(metavar="TIME")] = None,
     output: Output = Output(),
-    reading: HistoryReading = HistoryReading(),
+    reading: Reading = Reading(),
 ) -> None:
     """Predict ratings.
 
@@ -67,14 +37,13 @@ def predict(
         pairs: A table of users and items; with --user or --history, a list of items.
         user: Predict for this user alone.
         item: An item's id or title, in place of a file. May be repeated.
-        history: One person's ratings: a visitor's, or more of those of --user.
         interval: Add the low and high between which this share of ratings fall, such as 0.9.
         probabilities: Add the chance of each value of the scale, as the columns p_1, p_2 and so on.
         at: A date or a number to predict for. By default, each row's time in the table, or now.
     """
     from penchant.cli import frames
 
-    asked = _pairs(model, pairs, user, item, history, output, reading, timed=at is None)
+    asked = _pairs(model, pairs, user, item, visitor, output, reading, timed=at is None)
     output.write(frames.predictions(*asked[:4], at or asked[4], interval, probabilities))
 
 
@@ -85,9 +54,9 @@ def score(
     *,
     user: Id = None,
     item: Ids = (),
-    history: File = None,
+    visitor: Visitor = Visitor(),
     output: Output = Output(),
-    reading: HistoryReading = HistoryReading(),
+    reading: Reading = Reading(),
 ) -> None:
     """Give the score that lists give each pair, whether seen or not.
 
@@ -96,11 +65,10 @@ def score(
         pairs: A table of users and items; with --user or --history, a list of items.
         user: Score for this user alone.
         item: An item's id or title, in place of a file. May be repeated.
-        history: One person's items or ratings: a visitor's, or more of those of --user.
     """
     from penchant.cli import frames
 
-    output.write(frames.scores(*_pairs(model, pairs, user, item, history, output, reading)[:4]))
+    output.write(frames.scores(*_pairs(model, pairs, user, item, visitor, output, reading)[:4]))
 
 
 def _pairs(
@@ -108,7 +76,7 @@ def _pairs(
     pairs: str | None,
     user: str | None,
     item: tuple[str, ...],
-    history: str | None,
+    visitor: Visitor,
     output: Output,
     reading: Reading,
     timed: bool = False,
@@ -116,13 +84,13 @@ def _pairs(
     """The model, and the users, the items, the history and the times to ask it about."""
     from penchant.model.attributes import state_of
 
-    one_person = user is not None or history is not None
+    one_person = visitor.is_given() or user is not None
     if not (pairs or item) or (item and not one_person) or (item and pairs):
         raise SettingError(
             "Give a file of pairs, or one person (--user, --history) with either --item or a file "
             "of items. The columns of a file are named by --user-column and --item-column."
         )
-    files = Files(reading, pairs, history)
+    files = Files(reading, pairs, visitor.history)
     output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
     if pairs and not one_person:
@@ -131,7 +99,7 @@ def _pairs(
         users, items, times = read.users, read.items, read.times
     else:
         users, items, times = user, files.ids(pairs, "item", _items(fitted, item)), None
-    return fitted, users, items, files.history(history, fitted), times
+    return fitted, users, items, visitor.read(files, fitted), times
 
 
 def recommend(
@@ -141,8 +109,7 @@ def recommend(
     user: Ids = (),
     users: File = None,
     everyone: Annotated[bool, Parameter(name="--all")] = False,
-    history: File = None,
-    history_item: Ids = (),
+    visitor: Visitor = Visitor(),
     n: Length = 10,
     repeats: Repeats = None,
     filters: Filters = Filters(),
@@ -152,7 +119,7 @@ def recommend(
     cluster: Cluster = None,
     data: File = None,
     output: Output = Output(),
-    reading: HistoryReading = HistoryReading(),
+    reading: Reading = Reading(),
 ) -> None:
     """List the best items for someone, or for everyone.
 
@@ -163,8 +130,6 @@ def recommend(
         user: A user. May be repeated.
         users: A file of users.
         everyone: Every user in the model.
-        history: One person's ratings, by id or title: a visitor's, or more of those of --user.
-        history_item: An id or title in a session or basket, oldest first. May be repeated.
         n: The length of each list.
         repeats: Let the user's own items compete; "only" lists just those, to buy again.
         boost: Multiply the odds of an item, by id or title. May be repeated.
@@ -175,14 +140,14 @@ def recommend(
     """
     from penchant.cli import frames
 
-    visitor = _has_history(history, history_item)
-    if everyone and (user or users or visitor):
+    has_history = visitor.is_given()
+    if everyone and (user or users or has_history):
         raise SettingError("--all does not go with --user, --users or --history. Give one of them.")
-    if visitor and (users or len(user) > 1):
+    if has_history and (users or len(user) > 1):
         raise SettingError("A history is one person's. Give at most one --user with it.")
     if (cluster or data) and not (cluster and everyone and output.path and not output.json):
         raise SettingError("A cluster writes Parquet parts. Give --cluster, --all and -o FOLDER.")
-    files = Files(reading, data, history, users, filters.only, filters.exclude)
+    files = Files(reading, data, visitor.history, users, filters.only, filters.exclude)
     if not cluster:
         output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
@@ -195,11 +160,11 @@ def recommend(
         source = data and files.source(data)
         parts = recommend_all(fitted, output.path, n, client=cluster, data=source, **rules)
         note(f"Wrote the lists to {output.path}. Parts: {len(parts):,}.")
-    elif everyone or users or (user and not visitor):
+    elif everyone or users or (user and not has_history):
         output.write(frames.lists(fitted, n, files.ids(users, "user", user), rules))
     else:
-        seen = list(history_item) or files.history(history, fitted)
-        best = fitted.recommend(user[0] if user else None, n, history=seen, **rules)
+        history = visitor.read(files, fitted)
+        best = fitted.recommend(user[0] if user else None, n, history=history, **rules)
         output.write(frames.ranked(fitted, best))
 
 
@@ -244,11 +209,10 @@ def explain(
     *,
     item: Annotated[str, Parameter(metavar="ID")],
     user: Id = None,
-    history: File = None,
-    history_item: Ids = (),
+    visitor: Visitor = Visitor(),
     n: Length = 10,
     output: Output = Output(),
-    reading: HistoryReading = HistoryReading(),
+    reading: Reading = Reading(),
 ) -> None:
     """List what adds most to an item's score for someone.
 
@@ -256,28 +220,19 @@ def explain(
         model: A model file.
         item: The id or title of the item to explain.
         user: A user.
-        history: One person's ratings: a visitor's, or more of those of --user.
-        history_item: An id or title in a session or basket, oldest first. May be repeated.
         n: The length of the list.
     """
     from penchant.cli import frames
 
-    if not _has_history(history, history_item) and user is None:
+    if not visitor.is_given() and user is None:
         raise SettingError("Say whose list to explain, with --user or --history.")
-    files = Files(reading, history)
+    files = Files(reading, visitor.history)
     output = output.checked(model, *files.paths)
     fitted = penchant.load(model)
-    seen = list(history_item) or files.history(history, fitted)
-    reasons = fitted.explain(user, item, n, history=seen)
+    reasons = fitted.explain(user, item, n, history=visitor.read(files, fitted))
     output.write(frames.reasons(fitted, reasons))
     if shares := [f"{kind} {share:.0%}" for kind, share in reasons.kinds.items()]:
         note(f"Each kind's share of the score: {', '.join(shares)}.")
-
-
-def _has_history(file: str | None, items: tuple[str, ...]) -> bool:
-    if file and items:
-        raise SettingError("--history does not go with --history-item. Give one of them.")
-    return bool(file or items)
 
 
 def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
@@ -290,8 +245,3 @@ def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
     return tuple(
         name if index < 0 else state.vocabularies[1].ids.item(index) for name, index in found
     )
-
-
-def repeats_of(option: Repeats) -> bool | Literal["only"]:
-    """--repeats as the library takes it."""
-    return "only" if option == ["only"] else option not in (None, ["false"])

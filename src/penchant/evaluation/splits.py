@@ -1,10 +1,11 @@
 """Dividing data into a part to train on and a part to test on."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from typing import Any, get_args
 
 import numpy as np
@@ -41,6 +42,11 @@ def split(
     ratings = _read_for(data, by)
     if moment is None:
         assert not isinstance(test, date | str)
+        if by in ("random", "time") and test > len(ratings.events):
+            raise SettingError(
+                f"test asks for {test:,} rows, and the data has {len(ratings.events):,}. Give a "
+                "share such as 0.2, or a date such as 2025-01-31."
+            )
         is_test = holdout(ratings.events, test, by, rng)
     else:
         is_test = _from_moment(ratings, moment)
@@ -61,6 +67,13 @@ def folds(
     if k > len(ratings.events):
         raise InputError(f"{ratings.summary()} are too few for {k:,} folds.")
     return (_parts(ratings, *masks, by) for masks in fold_masks(ratings.events, k, by, rng))
+
+
+def is_data(test: Any) -> bool:
+    """Whether `test` is the held-out data itself, and not a share, a number of rows or a date."""
+    if isinstance(test, str):
+        return os.path.exists(test)  # noqa: PTH110 (which takes any name)
+    return not isinstance(test, Number | date | np.datetime64 | None)
 
 
 def first_moment(test: Any) -> datetime | None:

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,7 +28,7 @@ from penchant.model.lists import Repeats
 from penchant.model.model import Model
 from penchant.solvers.registry import Solver
 
-Solvers: TypeAlias = Solver | Sequence[Solver | None] | None
+Solvers: TypeAlias = Solver | Sequence[Solver | None] | Mapping[str, Solver | None] | None
 
 _WARM_UP_ROWS = 2000
 
@@ -51,7 +50,8 @@ def evaluate(
     out, with a warning.
 
     Args:
-        model: A fitted model. Or lists: a frame or file of user and item, each user's best first.
+        model: A fitted model. Or lists, each user's best first: a frame or file of user and item,
+            or `{user: [item, ...]}`.
         test: Anything that `read` takes.
         train: With lists, the data that they were made from.
         n: The length of the lists, or several lengths.
@@ -92,7 +92,7 @@ def compare(
     data: Any,
     solvers: Solvers = None,
     *,
-    test: float | date | str = 0.2,
+    test: Any = 0.2,
     by: By | None = None,
     seed: int = 0,
     n: int | Sequence[int] = 10,
@@ -103,16 +103,21 @@ def compare(
 ) -> Evaluation:
     """Split the data once, fit each solver, and score them all in one table with their fit times.
 
-    `solvers` is one or a list, where None is the default fit. `test`, `by` and `seed` are as in
-    `split`, but counts are by default split by "time" if they have a clock and by "latest" if they
-    have an order. `n`, `repeats`, `relevant` and `level` are as in `evaluate`, and the rest goes to
-    `fit`.
+    `solvers` is one, a list or `{name: solver}`, where None is the default fit. `test`, `by` and
+    `seed` are as in `split`, but counts are by default split by "time" if they have a clock and by
+    "latest" if they have an order. `test` may also be held-out data: then all of `data` is trained
+    on. `n`, `repeats`, `relevant` and `level` are as in `evaluate`, and the rest goes to `fit`.
     """
     named, options = _named(solvers), Options.checked(n, repeats, relevant, level)
+    fit_options |= {"seed": seed}
+    if splits.is_data(test):
+        train = _read_for(data, named)
+        test = read(test, kind=train.kind)
+        return _fit_and_score(named, train, test, options, fit_options | {"by": by})
     is_dated, ratings = splits.first_moment(test) is not None, _read_for(data, named)
     by = by or ("time" if is_dated else split_for(ratings, named.values()))
     parts = splits.split(ratings, test, by=by, seed=seed)
-    return _fit_and_score(named, *parts, options, fit_options | {"seed": seed})
+    return _fit_and_score(named, *parts, options, fit_options)
 
 
 def cross_validate(
@@ -164,9 +169,12 @@ def split_for(ratings: Ratings, solvers: Iterable[Solver | None]) -> By:
 
 def _named(solvers: Solvers) -> dict[str, Solver | None]:
     listed: list[Any] = list(solvers) if isinstance(solvers, list | tuple) else [solvers]
-    for solver in listed:
+    named = {repr(it).removesuffix("()") if it else "default": it for it in listed}
+    if isinstance(solvers, Mapping):
+        named = {str(name): solver for name, solver in solvers.items()}
+    for solver in named.values():
         check_solver(solver)
-    return {repr(s).removesuffix("()") if s else "default": s for s in listed or [None]}
+    return named or {"default": None}
 
 
 def _read_for(data: Any, solvers: dict[str, Solver | None]) -> Ratings:

@@ -69,7 +69,7 @@ def read_history(
 
         wanted = ColumnOptions(item=item, rating=rating, time=time, event=event, weight=weight)
         given = read_export(data, wanted, kind, type_names, blank, day_first, options)
-    valued, skipped = _with_values(given.entries, kind, blank)
+    valued, skipped = _with_values(given.entries, kind, blank, type_names)
     kept: list[Entry] = []
     indices: list[int] = []
     unmatched: dict[str, None] = {}
@@ -158,7 +158,9 @@ def _pair(item: Any, value: Any, time: int | None, type_names: Sequence[str]) ->
     return Entry(item, math.nan if value is None else value, time)
 
 
-def _with_values(entries: Sequence[Entry], kind: Kind, blank: Blank) -> tuple[list[Entry], int]:
+def _with_values(
+    entries: Sequence[Entry], kind: Kind, blank: Blank, type_names: Sequence[str]
+) -> tuple[list[Entry], int]:
     """The entries with their values as floats, and how many were skipped for having none.
 
     If none has a value, they are a plain list of items. A count of zero is no event.
@@ -166,7 +168,7 @@ def _with_values(entries: Sequence[Entry], kind: Kind, blank: Blank) -> tuple[li
     if all(entry.value is None for entry in entries):
         return list(entries), 0
     marks = [] if blank is None else blank_marks(blank)[0]
-    values = [_value(entry, kind, marks) for entry in entries]
+    values = [_value(entry, kind, marks, type_names) for entry in entries]
     if blank is None and all(map(math.isnan, values)):
         return [entry._replace(value=None) for entry in entries], 0
     kept = [
@@ -177,7 +179,7 @@ def _with_values(entries: Sequence[Entry], kind: Kind, blank: Blank) -> tuple[li
     return kept, len(entries) - len(kept)
 
 
-def _value(entry: Entry, kind: Kind, marks: list[float]) -> float:
+def _value(entry: Entry, kind: Kind, marks: list[float], type_names: Sequence[str]) -> float:
     """NaN for a blank."""
     if entry.value is None:
         return 1.0 if kind == "counts" else math.nan
@@ -188,9 +190,10 @@ def _value(entry: Entry, kind: Kind, marks: list[float]) -> float:
     if value in marks:
         return math.nan
     if abs(value) > LARGEST or (kind == "counts" and value < 0):
+        types = f", or one of the model's event types: {', '.join(type_names)}" * bool(type_names)
         raise InputError(
             f"The history gives {entry.title or entry.id!r} the value {entry.value!r}. It must be "
-            f"a finite number{', 0 or more' if kind == 'counts' else ''}."
+            f"a finite number{', 0 or more' if kind == 'counts' else ''}{types}."
         )
     return value
 

@@ -51,7 +51,7 @@ def parse_body(body: bytearray, kind: type[Query]) -> Query:
     try:
         return kind.model_validate_json(body, strict=True)
     except ValidationError as error:
-        raise HTTPException(422, _cause(error)) from None
+        raise HTTPException(422, _cause(error, kind)) from None
 
 
 def parse_query_string(query: bytes, kind: type[Query]) -> Query:
@@ -71,7 +71,7 @@ def parse_query_string(query: bytes, kind: type[Query]) -> Query:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
-        raise HTTPException(422, _cause(error)) from None
+        raise HTTPException(422, _cause(error, kind)) from None
 
 
 def openapi_of(query: type[Query], posted: bool) -> dict[str, Any]:
@@ -89,14 +89,18 @@ def openapi_of(query: type[Query], posted: bool) -> dict[str, Any]:
     }
 
 
-def _cause(error: ValidationError) -> str:
+def _cause(error: ValidationError, kind: type[Query]) -> str:
     """The problems of the first field that has any: one for each form that it could take."""
     problems = error.errors(include_url=False)
     field = problems[0]["loc"][:1]
+    place = str(field[0])[:100] if field else "The request"
+    if problems[0]["type"] == "extra_forbidden":
+        remedy = "Send it in a POST" if place == "history" else "Correct it"
+        names = ", ".join(kind.model_fields)
+        return f"{place}: no such name. {remedy}; this request takes {names}."
     causes = dict.fromkeys(
         problem["msg"].removeprefix("Value error, ")
         for problem in problems
         if problem["loc"][:1] == field
     )
-    place = str(field[0])[:100] if field else "The request"
     return f"{place}: {'; or '.join(causes)}."

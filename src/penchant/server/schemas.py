@@ -24,9 +24,15 @@ Length = Annotated[int, Field(ge=1, le=ROWS, description="The length of the list
 QueryIds = Annotated[list[Id], Field(max_length=QUERY_IDS, fail_fast=True)]
 BodyIds = Annotated[list[Id], Field(max_length=ROWS, fail_fast=True)]
 Filter = Annotated[list[Id], Field(max_length=FILTER_IDS, fail_fast=True)]
+_Feedback = float | Text  # a rating, a count or an event type
 History = Annotated[
-    Annotated[dict[Text, float], Field(max_length=ROWS)] | BodyIds | None,
-    Field(description="One person's {item: value} or list of items, oldest first, by id or title."),
+    Annotated[dict[Text, _Feedback], Field(max_length=ROWS)]
+    | Annotated[list[Id | tuple[Id, _Feedback]], Field(max_length=ROWS, fail_fast=True)]
+    | None,
+    Field(
+        description="One person's {item: value}, or a list of items or of [item, value] pairs, "
+        "oldest first. An item is an id or a title, and a value may be an event type."
+    ),
 ]
 Value = bool | int | float | Text
 Where = Annotated[
