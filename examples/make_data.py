@@ -127,6 +127,20 @@ def orders(rng, goods):
     return pl.DataFrame(rows, names, orient="row").sort("order_date", maintain_order=True)
 
 
+def events(rng, log):
+    """Shoppers view a few products of a line, put one in the cart, and mostly buy it."""
+    rows = []
+    for when, customer, sku in log.select("order_date", "customer_id", "sku").iter_rows():
+        line = int(sku[1:]) // 4 * 4
+        steps = [(f"P{line + at}", "view") for at in rng.permutation(4)[: rng.integers(3)]]
+        if steps and steps[0][0] != sku and rng.random() < 0.1:
+            steps.append((steps[0][0], "dislike"))
+        steps += [(sku, kind) for kind in ("view", "cart", "purchase")[: rng.choice([1, 2, 3, 3])]]
+        rows += [(when + timedelta(minutes=at), customer, *step) for at, step in enumerate(steps)]
+    table = pl.DataFrame(rows, ["time", "customer_id", "sku", "event"], orient="row")
+    return table.sort("time", maintain_order=True)
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     people = np.array([f"{name}{number or ''}" for number in range(8) for name in NAMES])
@@ -141,5 +155,6 @@ if __name__ == "__main__":
     for name, part in (
         ("orders", log.filter(~is_last_day)),
         ("orders-today", log.filter(is_last_day)),
+        ("events", events(rng, log.filter(pl.col("customer_id") < "C100", pl.col("quantity") > 0))),
     ):
         part.write_csv(FOLDER / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M")

@@ -40,3 +40,15 @@ def test_the_command_line_takes_the_scale(default_model, tmp_path, monkeypatch, 
     moved = capsys.readouterr().out
     assert run(["recommend", "m", "--history", "five.csv"]) == 0
     assert capsys.readouterr().out == moved
+
+
+def test_one_item_given_as_a_history_is_told_from_a_file(default_model):
+    with pytest.raises(InputError, match=r"in a list: \['film 001'\]"):
+        default_model.recommend(history="film 001")
+    with pytest.raises(InputError, match=r"no file mine\.csv"):
+        default_model.recommend(history="mine.csv")
+
+
+def test_explain_needs_a_user_or_a_history(default_model):
+    with pytest.raises(SettingError, match="whose list"):
+        default_model.explain(None, "film 001")

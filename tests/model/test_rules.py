@@ -179,3 +179,10 @@ def test_a_stock_list_may_be_a_frame_or_a_file(tmp_path):
     stock.write_csv(path := tmp_path / "stock.csv")
     for only in stock, stock.to_pandas(), path, str(path):
         assert shop.recommend(1, only=only) == shop.recommend(1, only=[250, 251, 252])
+
+
+def test_a_list_of_two_numbers_that_no_item_has_suggests_a_range():
+    prices = {"item": [1, 2], "price": [3.5, 8.0]}
+    model = penchant.fit(([1, 2], [1, 2]), penchant.ImplicitALS(rank=2), item_attributes=prices)
+    with pytest.raises(SettingError, match=r"\(low, high\)"):
+        model.recommend(where={"price": [1, 5]})

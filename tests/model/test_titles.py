@@ -35,7 +35,7 @@ def test_every_call_takes_titles(films):
 
 
 def test_a_shared_title_is_refused_and_a_near_miss_suggested(films):
-    with pytest.raises(SettingError, match=r"'Heat \(1995\)', 'Heat \(1972\)'. Add the year"):
+    with pytest.raises(SettingError, match=r"'Heat \(1995\)', 'Heat \(1972\)'. Add .* id: 3, 4"):
         films.recommend(exclude=["Heat"])
     with pytest.raises(UnknownIdError, match=r"did you mean 'Toy Story \(1995\)'"):
         films.similar_items("Toy Stroy")

@@ -11,14 +11,19 @@ from penchant.limits import real
 # default fit learns what each type is worth.
 _USUAL_WORDS = {
     -5.0: "dislike disliked thumbsdown downvote hide hidden notinterested",
-    0.0: "impression skip skipped removefromcart remove unlike return refund cancel",
-    1.0: "view viewed viewitem pageview productview pv visit detail browse open search",
-    1.5: "click clicked clickout selectitem",
+    0.0: "impression skip skipped removefromcart remove unlike return refund cancel"
+    " productremoved orderrefunded ordercancelled",
+    1.0: "view viewed viewitem pageview productview pv visit detail browse open search"
+    " productviewed detailview",
+    1.5: "click clicked clickout selectitem productclicked",
     2.0: "play played listen watch watched read stream download share comment",
-    2.5: "wishlist addtowishlist fav favorite favourite save saved bookmark follow",
-    3.0: "cart addtocart addcart basket addtobasket like liked thumbsup upvote",
-    4.0: "checkout begincheckout",
-    5.0: "purchase purchased buy bought order ordered transaction sale conversion booking book",
+    2.5: "wishlist addtowishlist fav favorite favourite save saved bookmark follow"
+    " productaddedtowishlist",
+    3.0: "cart addtocart addcart basket addtobasket like liked thumbsup upvote"
+    " productadded addedtocart",
+    4.0: "checkout begincheckout checkoutstarted",
+    5.0: "purchase purchased buy bought order ordered transaction sale conversion booking book"
+    " ordercompleted placedorder",
 }
 _USUAL = {word: weight for weight, words in _USUAL_WORDS.items() for word in words.split()}
 

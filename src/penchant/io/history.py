@@ -1,6 +1,7 @@
 """One person's ratings or events, matched against the items that a model knows."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Unpack
@@ -65,6 +66,11 @@ def read_history(
     """
     given = _in_memory(data, type_names)
     if given is None:
+        if isinstance(data, int | str) and _is_an_item(data, catalogue):
+            raise InputError(
+                f"The history {data!r} is one item, and no file. Give it in a list: [{data!r}] "
+                "(--history-item)."
+            )
         from penchant.io.exports import read_export  # imports Polars
 
         wanted = ColumnOptions(item=item, rating=rating, time=time, event=event, weight=weight)
@@ -117,6 +123,12 @@ def _in_memory(data: Any, type_names: Sequence[str]) -> Entries | None:
         for entry in _step(member, at * TICKS, type_names)
     ]
     return Entries(entries, "order")
+
+
+def _is_an_item(name: int | str, catalogue: Catalogue) -> bool:
+    """Whether this is an item's id or title, where a file's name was expected."""
+    is_file = name == "-" or os.path.exists(str(name))  # noqa: PTH110 (which takes any name)
+    return not is_file and bool(_match(Entry(name), catalogue))
 
 
 def _is_labelled_series(data: Any) -> bool:

@@ -153,7 +153,8 @@ def _with_numbers(column: NumberColumn, values: tuple[Any, ...]) -> Mask:
         span = _as_range(value)
         kept |= (found := _between(column, span or Range(value, value)))
         if span is None and (value is None or not found.any()):
-            raise _unknown_value(column.name, value, _shown(column.kind, column.values))
+            error = _unknown_value(column.name, value, _shown(column.kind, column.values))
+            raise SettingError(f"{error} A range is written (low, high) or LOW..HIGH.")
     return kept
 
 

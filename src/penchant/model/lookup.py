@@ -45,8 +45,10 @@ def _by_title(state: ModelState, name: Any, exact_year: bool) -> int:
     matches = catalogue.by_name(name, exact_year) if isinstance(name, str) else []
     if len(matches) > 1:
         shown = ", ".join(f"{catalogue.title(at)[:100]!r}" for at in matches[:5])
+        ids = ", ".join(map(_shown, state.vocabularies[ITEMS].ids[matches[:5]]))
         raise SettingError(
-            f"Several items are called {_shown(name)}: {shown}. Add the year, or give the id."
+            f"Several items are called {_shown(name)}: {shown}. "
+            f"Add the year, or give the id: {ids}."
         )
     return matches[0] if matches else -1
 

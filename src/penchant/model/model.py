@@ -265,6 +265,8 @@ class Model(ModelAttributes):
         every scorer's share, popularity included.
         """
         state, n = self._state, whole("n", n, 1, limits.LIST_LENGTH)
+        if user is None and history is None:
+            raise SettingError("Say whose list to explain: give a user, or None and history=.")
         strict = Lookup(state, "error")
         column = strict.row(ITEMS, item)
         known = strict.row(USERS, user) if history is None else -1
