@@ -89,6 +89,20 @@ def test_a_union_finds_the_ids_of_both_sides_and_survives_a_file(first, second):
     assert loaded.series(our_places).to_list() == merged.labels(our_places)
 
 
+def test_a_large_vocabulary_of_text_is_searched_and_grown_as_a_small_one_is():
+    large = Vocabulary.encode([f"id-{at}" for at in range(0, 120_000, 2)] + [7, "8.0"])[0]
+    asked = ["id-4", " id-6 ", "id-5", "7.0", 7, 8, "!", "zz"]
+    by_bisection = large.find(asked).tolist()
+    assert [large.find_one(id) for id in asked] == by_bisection
+    assert large.find(large.ids).tolist() == list(range(len(large)))
+    assert large.find(asked).tolist() == by_bisection
+    assert [place >= 0 for place in by_bisection] == [1, 1, 0, 1, 1, 1, 0, 0]
+    added = vocabulary("!", "id-4", "id-5", "id-55", "zz")
+    merged, ours, theirs = large.union(added)
+    assert merged.ids.tolist() == sorted({*large.ids, *added.ids})
+    assert (merged.take(ours), merged.take(theirs)) == (large, added)
+
+
 def text_arrays(text, offsets):
     return {"text": np.frombuffer(text, np.uint8), "offsets": np.array(offsets, np.int64)}
 

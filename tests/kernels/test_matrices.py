@@ -124,3 +124,14 @@ def test_a_shuffle_reaches_every_order_equally():
     np.testing.assert_allclose(
         np.unique(orders, axis=0, return_counts=True)[1], [500] * 6, rtol=0.15
     )
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.9, 1])
+def test_two_parts_of_a_matrix_join_into_the_whole(share):
+    rng = np.random.default_rng(0)
+    rows, columns = (side.astype(np.int32) for side in np.nonzero(rng.random((40, 9)) < 0.3))
+    whole = CSR.from_cells(rows, columns, rng.random(len(rows), np.float32), (40, 9))
+    ours = rng.random(len(rows)) < share
+    joined = whole.where(ours).joined(whole.where(~ours))
+    for name in "indptr", "indices", "data":
+        assert np.array_equal(getattr(joined, name), getattr(whole, name))

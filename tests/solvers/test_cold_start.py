@@ -37,3 +37,11 @@ def test_cold_factors_have_one_length_and_need_features():
     np.testing.assert_allclose(lengths[described], lengths[0], rtol=1e-4)
     assert 0 < lengths[0] < np.median(np.linalg.norm(factors, axis=1))
     assert not cold[-1].any()
+
+
+def test_a_penalty_chosen_on_a_sample_of_the_rows_predicts_as_well(monkeypatch):
+    features, _, truth, targets = planted(3)
+    weights = np.float32([1] * 350 + [0] * 50)
+    best = np.mean((cold_start.regress(features, targets, weights) - truth[350:]) ** 2)
+    monkeypatch.setattr(cold_start, "_ROWS_FOR_PENALTY", 150)
+    assert np.mean((cold_start.regress(features, targets, weights) - truth[350:]) ** 2) < 1.2 * best

@@ -51,7 +51,8 @@ def _as_tags(column: Any) -> CSR:
     if np.isin(column.values[known], (0, 1)).all():
         known = column.values == 1
     given = column.values[known]
-    middle_ranks = sum(np.searchsorted(np.sort(given), given, side) for side in ("left", "right"))
+    _, places, counts = np.unique(given, return_inverse=True, return_counts=True)
+    middle_ranks = (2 * np.cumsum(counts) - counts)[places]
     bins = np.asarray(middle_ranks * _BINS // max(1, 2 * len(given)), np.int32)
     return CSR(np.append(0, np.cumsum(known)), bins, np.ones(len(bins), np.float32), _BINS)
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 import weakref
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -17,6 +16,8 @@ from penchant.data.vocabulary import Vocabulary
 
 YEAR = r"\(([12][0-9]{3})(?:[-\u2013][0-9]{0,4} ?)?\)\s*$"
 _ARTICLE = re.compile(r"(.*), (the|an?|l[ae]|les|l'|el|il|der|die|das|los|las)\s*(:.*)?")
+_BRACKETS = re.compile(r"\((?:a\.k\.a\.)?|\)")
+_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 _NEARBY = 10  # titles on each side of a misspelled one, in sorted order, that are compared with it
 
 
@@ -24,15 +25,21 @@ class TitleIndex:
     """Items by title, whatever the case, accents, punctuation or place of the article."""
 
     def __init__(self, titles: Iterable[str | None]) -> None:
-        self._items: dict[str, list[tuple[int, int | None]]] = defaultdict(list)
+        # Flat lists of numbers, since a million small lists keep the garbage collector busy.
+        self._last: dict[str, int] = {}
+        self._indices, self._years = list[int](), list[int | None]()
+        self._earlier: list[int] = []  # for each entry, the one before it with its key, or -1
         for index, title in enumerate(titles):
             if not title:
                 continue
             name, year = _split_year(title)
             # Catalogues put a film's other titles in brackets: "Seven (a.k.a. Se7en)".
-            others = re.split(r"\((?:a\.k\.a\.)?|\)", name)
+            others = _BRACKETS.split(name) if "(" in name or ")" in name else ()
             for key in {_key(name), *map(_key, others)} - {""}:
-                self._items[key].append((index, year))
+                self._earlier.append(self._last.get(key, -1))
+                self._last[key] = len(self._indices)
+                self._indices.append(index)
+                self._years.append(year)
 
     def find(self, title: str, year: int | None = None, exact_year: bool = False) -> list[int]:
         """The index of every item with this title and, if one is given, this year.
@@ -41,7 +48,7 @@ class TitleIndex:
         """
         name, own_year = _split_year(title)
         year = own_year or year
-        found = self._items.get(_key(name), [])
+        found = self._entries(_key(name))
         if year is None:
             return [index for index, _ in found]
         for years in ({year}, set() if exact_year else {year - 1, year + 1}, {None}):
@@ -59,11 +66,19 @@ class TitleIndex:
             at = bisect_left(keys, key[::step])
             nearby += [it[::step] for it in keys[max(0, at - _NEARBY) : at + _NEARBY]]
         best = get_close_matches(key, nearby, 1, 0.8)
-        return self._items[best[0]][0][0] if best else None
+        return self._entries(best[0])[0][0] if best else None
+
+    def _entries(self, key: str) -> list[tuple[int, int | None]]:
+        """The index and year of each item with this key, in order."""
+        found, entry = [], self._last.get(key, -1)
+        while entry >= 0:
+            found.append((self._indices[entry], self._years[entry]))
+            entry = self._earlier[entry]
+        return found[::-1]
 
     @cached_property
     def _sorted_keys(self) -> tuple[list[str], list[str]]:
-        return sorted(self._items), sorted(key[::-1] for key in self._items)
+        return sorted(self._last), sorted(key[::-1] for key in self._last)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +129,16 @@ _indexes: dict[tuple[int, bool], TitleIndex] = {}
 
 
 def _split_year(title: str) -> tuple[str, int | None]:
-    match = re.search(YEAR, title)
+    match = re.search(YEAR, title) if "(" in title else None
     return (title[: match.start()], int(match[1])) if match else (title, None)
 
 
 def _key(name: str) -> str:
     name = unicodedata.normalize("NFKD", name[:500]).casefold().strip().replace("&", "and")
-    if match := _ARTICLE.fullmatch(name):
+    if "," in name and (match := _ARTICLE.fullmatch(name)):
         name = f"{match[2]} {match[1]}{match[3] or ''}"
+    if name.isascii():
+        return name.encode().translate(None, _PUNCTUATION).decode()
     # Latin accents go, but the vowel signs of other scripts tell words apart.
     return "".join(
         c for c in name if c.isalnum() or (c > "\u036f" and unicodedata.category(c)[0] == "M")

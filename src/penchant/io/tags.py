@@ -85,7 +85,7 @@ def _exploded(lists: pl.Series) -> pl.DataFrame:
 
 
 def _column(name: str, kind: TagKind, tags: pl.DataFrame, rows: Indices, size: int) -> TagColumn:
-    spellings = tags["tag"].unique()
+    spellings = tags["tag"].unique().sort()  # so that Python's sort of the labels is quick
     codes = tags["tag"].cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int32)
     owners = rows[tags["cell"].to_numpy()]
     return TagColumn.from_pairs(name, kind, spellings.to_list(), owners, codes, size)

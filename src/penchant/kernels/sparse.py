@@ -96,6 +96,19 @@ class CSR:
         _copy_runs(self, self.indptr[rows], taken.counts, taken, taken.indptr)
         return self._weighted(taken, lambda weights: weights.take(rows))
 
+    def joined(self, other: Self) -> Self:
+        """The cells of two matrices of one shape, without weights. This one has no repeats."""
+        if not len(self.data):
+            return other
+        places = np.add(*self.search(other.row_indices(), other.indices))
+        # Our cells go in runs, each of which ends where one of the other's comes between.
+        starts, steps = np.append(0, places), np.arange(len(places) + 1)
+        joined = self._with_room(self.counts + other.counts)
+        _copy_runs(self, starts, np.diff(starts, append=len(self.data)), joined, starts + steps)
+        places += steps[:-1]
+        joined.indices[places], joined.data[places] = other.indices, other.data
+        return joined
+
     def renumbered(self, rows: Indices, columns: Indices, shape: tuple[int, int]) -> Self:
         """The matrix with a new index for each row and column. Those given -1 lose their cells."""
         kept = self

@@ -30,7 +30,8 @@ def without_bare_ids(state: ModelState, side: int, ids: Any) -> ModelState:
     """The model that no longer knows these among its bare ids."""
     if (bare := state.bare[side]) is None:
         return state
-    kept = np.setdiff1d(np.arange(len(bare)), bare.find(ids))
+    gone = bare.find(ids)
+    kept = np.delete(np.arange(len(bare)), gone[gone >= 0])
     return _with(state, side, bare.take(kept) if len(kept) else None)
 
 

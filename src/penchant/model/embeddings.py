@@ -30,7 +30,7 @@ def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, 
         lookup.note(f"Some of these {side} have no events and no attributes, and so no vector.")
     lookup.report("")
     if use == "similar":
-        return similarity.vectors(rows)
+        return similarity.vectors(slice(None) if ids is None else rows)
     fixed_sum = state.ranker.fixed_sum
     if at == ITEMS:
         return fixed_sum.index.vectors(rows)

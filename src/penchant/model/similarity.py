@@ -60,11 +60,14 @@ class Similarity:
 
     def vectors(self, rows: slice | Indices = slice(None), least: float = 0.0) -> Floats:
         """A vector for each row, with the first part's length raised to at least `least`."""
-        parts = [
-            values[rows] * (np.maximum(scales[rows], 0 if at else least) / lengths[rows])[:, None]
-            for at, (values, lengths, scales) in enumerate(self._parts)
-        ]
-        return np.concatenate(parts, axis=1)
+        lengths = self._parts[0].lengths[rows]
+        joined = np.empty((len(lengths), sum(it.values.shape[1] for it in self._parts)), np.float32)
+        start = 0
+        for at, (values, lengths, scales) in enumerate(self._parts):
+            gains = np.maximum(scales[rows], 0 if at else least) / lengths[rows]
+            out, start = joined[:, start : start + values.shape[1]], start + values.shape[1]
+            np.multiply(values[rows], gains[:, None], out=out)
+        return joined
 
     def directions(self, *wanted: Indices) -> tuple[Floats, Indices]:
         """Aligned vectors of length 1, and which of them belongs to each of the wanted rows."""
@@ -129,8 +132,8 @@ def _projected(features: CSR) -> Floats:
     if width <= _CONTENT_WIDTH:
         return features.sums(align(np.eye(width)), weighted=True)[:, :width]
     rng = np.random.default_rng(0)
-    parts = [
-        features.sums(align(rng.standard_normal((width, _PROJECTED_AT_ONCE), "f")), weighted=True)
-        for _ in range(_CONTENT_WIDTH // _PROJECTED_AT_ONCE)
-    ]
-    return np.concatenate(parts, axis=1)
+    projected = np.empty((len(features), _CONTENT_WIDTH), np.float32)
+    for part in np.split(projected, _CONTENT_WIDTH // _PROJECTED_AT_ONCE, axis=1):
+        directions = align(rng.standard_normal((width, _PROJECTED_AT_ONCE), "f"))
+        part[:] = features.sums(directions, weighted=True)
+    return projected

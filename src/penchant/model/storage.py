@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
@@ -36,19 +35,37 @@ _MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, 
 
 
 def save(state: ModelState, path: PathLike, access: Access) -> None:
-    """Write a model file, whole or not at all."""
+    """Write a model file, whole or not at all.
+
+    Tensors go straight from the model's memory; safetensors' own writer would copy them all twice.
+    """
     description, arrays = serialization.flatten(state)
     digest = xxhash.xxh3_128()
-    arrays["checksum"] = np.zeros(digest.digest_size, np.uint8)
-    with atomic(path, access) as draft:
-        data = memoryview(safetensors.numpy.save(arrays, {"penchant": json.dumps(description)}))
-        end = 8 + int.from_bytes(data[:8], "little")
-        start, stop = json.loads(bytes(data[8:end]))["checksum"]["data_offsets"]
-        before, after = data[: end + start], data[end + stop :]
-        digest.update(before)
-        digest.update(after)
-        with draft.open("wb") as file:
-            file.writelines([before, digest.digest(), after])
+    # The widest types come first, so that each tensor is aligned, and the checksum comes last.
+    tensors = sorted(arrays.items(), key=lambda entry: (-entry[1].itemsize, entry[0]))
+    checksum = "checksum", np.zeros(digest.digest_size, np.uint8)
+    start = _start([*tensors, checksum], description)
+    digest.update(start)
+    with atomic(path, access) as draft, draft.open("wb") as file:
+        file.write(start)
+        for _, tensor in tensors:
+            data = np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).ravel().view("B")
+            digest.update(data.data)
+            file.write(data.data)
+        file.write(digest.digest())
+
+
+def _start(tensors: list[tuple[str, NDArray[Any]]], description: dict[str, Any]) -> bytes:
+    """The header of a file with the tensors in this order, and before it the header's size."""
+    header: dict[str, Any] = {"__metadata__": {"penchant": json.dumps(description)}}
+    names, place = {np.dtype(code): name for name, code in _TYPES.items()}, 0
+    for name, tensor in tensors:
+        offsets, place = [place, place + tensor.nbytes], place + tensor.nbytes
+        kind = names[tensor.dtype.newbyteorder("<")]
+        header[name] = {"dtype": kind, "shape": tensor.shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def load(path: PathLike) -> ModelState:

@@ -34,7 +34,7 @@ def without(state: ModelState, *removed: Any) -> ModelState:
         state = without_bare_ids(state, side, by_id)
     vocabularies, numberings = [], []
     for ids, gone, noun in zip(state.vocabularies, (users, items), ("user", "item"), strict=True):
-        kept = np.setdiff1d(np.arange(len(ids)), gone)
+        kept = np.delete(np.arange(len(ids)), gone[gone >= 0])
         if not len(kept):
             raise InputError(f"That would remove every {noun} from the model. Keep at least one.")
         indices = np.full(len(ids), -1, np.int32)

@@ -108,10 +108,7 @@ def sampled_users(training: Training) -> Indices:
 def with_cells(old: CSR | None, rows: Indices, columns: Indices, values: Floats, drop: Any) -> CSR:
     """A matrix without the cells that `drop` marks, and with these."""
     assert old is not None
-    kept = old.where(~drop)
-    cells = zip((kept.row_indices(), kept.indices, kept.data), (rows, columns, values), strict=True)
-    joined: Any = list(map(np.concatenate, cells))
-    return CSR.from_cells(joined[0], joined[1], joined[2], (len(old), old.n_columns))
+    return old.where(~drop).joined(CSR.from_cells(rows, columns, values, (len(old), old.n_columns)))
 
 
 def _mixed(old: CSR, new: CSR, shares: Floats) -> CSR:

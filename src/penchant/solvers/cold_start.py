@@ -12,6 +12,8 @@ from penchant.kernels.sparse import CSR
 
 _PENALTIES = np.geomspace(0.125, 512, 7).astype(np.float32)  # for feature rows of length 1
 _PROBES = 8  # random combinations of the targets on which the penalty is chosen
+# The best penalty is a ratio of noise to signal, which more rows than these barely change.
+_ROWS_FOR_PENALTY = 40_000
 _BLOCK = 64  # targets solved at once, which bounds the memory
 _MAX_STEPS = 40
 _TOLERANCE = 1e-2
@@ -37,12 +39,22 @@ def regress(features: CSR, targets: Floats, weights: Floats) -> Floats:
     ridge = _Ridge(features.take(known), weights[known])
     mean = np.average(targets[known], axis=0, weights=weights[known]).astype(np.float32)
     centred = targets[known] - mean
-    penalty = ridge.best_penalty(centred)
+    if len(known) > _ROWS_FOR_PENALTY:
+        some = np.sort(np.random.default_rng(0).choice(len(known), _ROWS_FOR_PENALTY, False))
+        sample = _Ridge(_without_empty_columns(features.take(known[some])), weights[known[some]])
+        penalty = sample.best_penalty(centred[some])
+    else:
+        penalty = ridge.best_penalty(centred)
     blocks = [
         ridge.predict(wanted, ridge.solve(centred[:, start : start + _BLOCK], penalty))
         for start in range(0, targets.shape[1], _BLOCK)
     ]
     return np.asarray(np.hstack(blocks)[:, : targets.shape[1]] + mean)
+
+
+def _without_empty_columns(features: CSR) -> CSR:
+    used, indices = np.unique(features.indices, return_inverse=True)
+    return CSR(features.indptr, indices.astype(np.int32), features.data, max(1, len(used)))
 
 
 class _Ridge:
