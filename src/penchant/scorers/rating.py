@@ -16,7 +16,7 @@ from penchant.scorers.saved import FLOAT32_MAX, SIDES, Arrays, Saved, require
 from penchant.scorers.signals import Signals
 from penchant.solvers.factors import Prior, RatingFactors, SideFactors
 from penchant.solvers.fold_in import RatingFoldIn
-from penchant.solvers.incremental import among, newton_step
+from penchant.solvers.incremental import DampedMoves, among, newton_step
 from penchant.solvers.logistic import Logistic
 from penchant.solvers.prior_shift import shifted_anchors
 from penchant.solvers.problem import ITEMS, USERS
@@ -95,17 +95,16 @@ class RatingScorer(Scorer):
             counts = update.counts[1 - side][columns]
             means = shifted_anchors(fold_in.model, side, rows, (before, after), counts, means)
             first.append((touched, means))
-            if model.sweeps > 1:
+            if model.sweeps > 1 or side == USERS:
                 again.append((touched.where(touched.unsettled), means[touched.unsettled]))
             # New rows are solved once more, now that new users and new items can meet.
             is_new = touched.before.counts == 0
             newcomers.append((touched.where(is_new), means[is_new]))
-        for touched, means in first + again * (model.sweeps - 1) + newcomers:
-            if len(rows := touched.rows):
-                side, own = touched.side, model.sides[touched.side]
-                fold_in = RatingFoldIn(among(model, 1 - side, touched.columns), side)
-                solved = fold_in.solve(touched.after, means, own.weight[rows])
-                own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+        moves = DampedMoves(model, update.counts_before, update.counts)
+        for touched, means in first + again * max(model.sweeps - 1, 1) + newcomers:
+            if len(touched.rows):
+                moves.solve(touched.side, touched.rows, touched.columns, touched.after, means)
+        moves.finish()
         for side, rows, before, after in update.grazed:
             newton_step(model, side, rows, (before, after), update.counts)
         return replace(grown, model=rating_drift.updated(self.model, model, update))

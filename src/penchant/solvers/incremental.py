@@ -24,6 +24,45 @@ def among(model: RatingFactors, side: int, rows: Indices) -> RatingFactors:
     return model.with_side(side, replace(old, **kept))
 
 
+class DampedMoves:
+    """Solves some rows of a rating model in place, against the other side's moves so far.
+
+    An average of samples is no minimum, so moves that answer each other in full would grow without
+    end. Until `finish`, such a model holds only half of each move, and less for a row that grows
+    much. A new row moves in full.
+    """
+
+    def __init__(
+        self, model: RatingFactors, old_counts: tuple[Offsets, ...], counts: tuple[Offsets, ...]
+    ) -> None:
+        self._model, self._counts = model, (old_counts, counts)
+        self._starts: dict[int, tuple[Offsets, Floats, Floats]] = {}
+        self._solved: list[tuple[SideFactors, Offsets, SideFactors]] = []
+
+    def solve(self, side: int, rows: Offsets, columns: Indices, pairs: CSR, means: Doubles) -> None:
+        """Solve rows around their `means`. A side's first call has all its rows, ascending."""
+        model, own = self._model, self._model.sides[side]
+        fold_in = RatingFoldIn(among(model, 1 - side, columns), side)
+        solved = fold_in.solve(pairs, means, own.weight[rows])
+        if model.sweeps > 1:
+            own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+            return
+        if side not in self._starts:
+            self._starts[side] = rows, own.factors[rows], own.bias[rows]
+        touched, factors, bias = self._starts[side]
+        places = np.searchsorted(touched, rows)
+        old, new = (counts[side][rows] for counts in self._counts)
+        withheld = np.where(old > 0, 1 - old / np.maximum(2 * new, 1), 0).astype(np.float32)
+        own.factors[rows] = solved.factors + withheld[:, None] * (factors[places] - solved.factors)
+        own.bias[rows] = solved.bias + withheld * (bias[places] - solved.bias)
+        self._solved.append((own, rows, solved))
+
+    def finish(self) -> None:
+        """Give each row the whole of its last move."""
+        for own, rows, solved in self._solved:
+            own.factors[rows], own.bias[rows] = solved.factors, solved.bias
+
+
 def newton_step(
     model: RatingFactors,
     side: int,

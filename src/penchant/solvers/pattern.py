@@ -29,7 +29,7 @@ class Features(NamedTuple):
 
 def row_features(problem: Problem, rank: int, rng: np.random.Generator) -> list[Features]:
     """For each side: a constant, the log count, the pattern's singular vectors, and attributes."""
-    patterns = singular_vectors(problem, min(max(2 * rank, _FEWEST_VECTORS), _MOST_VECTORS), rng)
+    patterns = singular_vectors(problem, vector_count(rank), _PASSES, rng)
     return [_features(problem, side, patterns.pop(0)) for side in (USERS, ITEMS)]
 
 
@@ -46,16 +46,25 @@ def _features(problem: Problem, side: int, pattern: Floats) -> Features:
     return Features(align(np.column_stack(columns)), np.array(groups, np.int32))
 
 
-def singular_vectors(problem: Problem, count: int, rng: np.random.Generator) -> list[Floats]:
+def vector_count(rank: int) -> int:
+    """How many singular vectors are worth their cost, for factors of this rank."""
+    return min(max(2 * rank, _FEWEST_VECTORS), _MOST_VECTORS)
+
+
+def singular_vectors(
+    problem: Problem, count: int, passes: int, rng: np.random.Generator
+) -> list[Floats]:
     """Each side's coordinates in a randomized SVD (Halko et al., 2011) of the 0/1 matrix.
 
     Rows and columns are divided by the fourth root of their counts, so that the busy ones do not
     take all the vectors. As in SVD++, a row gets its columns' sum over the root of its count.
     """
-    scales = [(counts**-0.25).astype(np.float32)[:, None] for counts in problem.counts]
+    scales = [
+        (np.maximum(counts, 1) ** -0.25).astype(np.float32)[:, None] for counts in problem.counts
+    ]
     short = int(np.argmin(problem.shape))  # the side that is cheaper to orthonormalize
     vectors = normal_rows(problem.shape[short], count + _OVERSAMPLING, 1.0, rng)
-    for remaining in reversed(range(_PASSES)):
+    for remaining in reversed(range(passes)):
         vectors *= scales[short]
         image = problem.sums(1 - short, vectors)
         image *= scales[1 - short] ** 2
