@@ -1,7 +1,7 @@
 """The ASGI application: its routes, and the choice of thread for each request.
 
-To add a route, write its schemas, a method of `Handlers` with the route's name, and a line in
-`_ROUTES`.
+To add a route, write its request and response schemas, a method of `Handlers` with the route's
+name, and a line in `_ROUTES`.
 """
 
 import asyncio
@@ -17,11 +17,11 @@ from starlette.types import Message, Receive, Scope, Send
 
 from penchant import __version__
 from penchant.errors import PenchantError, UnknownIdError
-from penchant.server import docs_page, schemas
+from penchant.server import docs_page, responses, schemas
 from penchant.server.access import check_access
 from penchant.server.batching import Batcher
 from penchant.server.handlers import Handlers
-from penchant.server.metrics import CONTENT_TYPE, Metrics
+from penchant.server.metrics import CONTENT_TYPE, RequestMetrics
 from penchant.server.parsing import Bodies, openapi_of, parse_body, parse_query_string
 from penchant.server.reloader import Reloader
 from penchant.server.schemas import Query
@@ -42,8 +42,8 @@ _ROUTES: tuple[tuple[str, Handler, type[Query]], ...] = (
     ("POST", Handlers.explain, schemas.ExplainBody),
 )
 _ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": schemas.Error, "description": "Refused, with the cause."},
-    503: {"model": schemas.Error, "description": "Too many large bodies are in flight."},
+    "4XX": {"model": responses.Error, "description": "Refused, with the cause."},
+    503: {"model": responses.Error, "description": "Too many large bodies are in flight."},
 }
 _JSON = b"content-type", b"application/json"
 
@@ -63,7 +63,7 @@ class App:
         self._routes: dict[str, dict[str, tuple[Handler, type[Query]]]] = {}
         for method, handler, query in _ROUTES:
             self._routes.setdefault(f"/{handler.__name__}", {})[method] = handler, query
-        self.metrics = Metrics([*self._routes, "/health", "/metrics"], processes)
+        self.metrics = RequestMetrics([*self._routes, "/health", "/metrics"], processes)
         self._other_routes = _fastapi_app(reloader, self.metrics, needs_token=bool(token))
         self._bodies, self._batcher = Bodies(), Batcher()
         # Heavy queries queue for one thread, so that they never hold up the ordinary ones.
@@ -109,8 +109,8 @@ class App:
 
     async def _run(self, handler: Handler, query: Query) -> bytes:
         handlers, size = self._reloader.handlers, query.size()
-        looked_up = type(query) in (schemas.Recommend, schemas.Predict)
-        if looked_up and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
+        is_cheap = type(query) in (schemas.Recommend, schemas.Predict)
+        if is_cheap and size <= _INLINE_SIZE and handlers.catalogue <= _INLINE_CATALOGUE:
             if type(query) is schemas.Recommend:
                 return to_json(await self._batcher.recommend(handlers, query))
             return to_json(handler(handlers, query))
@@ -123,15 +123,15 @@ class App:
         """Let FastAPI answer, and give the status that it sent."""
         statuses = []
 
-        async def noting(message: Message) -> None:
+        async def send_and_record(message: Message) -> None:
             statuses.append(message.get("status"))
             await send(message)
 
-        await self._other_routes(scope, receive, noting)
+        await self._other_routes(scope, receive, send_and_record)
         return int(statuses[0] or 500)
 
 
-def _fastapi_app(reloader: Reloader, metrics: Metrics, needs_token: bool) -> FastAPI:
+def _fastapi_app(reloader: Reloader, metrics: RequestMetrics, needs_token: bool) -> FastAPI:
     """The remaining routes, and the schema of all. FastAPI's own pages load from other hosts."""
     app = FastAPI(title="penchant", version=__version__, docs_url=None, redoc_url=None)
     for method, handler, query in _ROUTES:
@@ -147,7 +147,7 @@ def _fastapi_app(reloader: Reloader, metrics: Metrics, needs_token: bool) -> Fas
         )
 
     @app.get("/health", responses=_ERRORS)
-    async def health() -> schemas.Health:
+    async def health() -> responses.Health:
         """Answers once a model is ready to serve."""
         return {"status": "ok", "version": reloader.version, "stale": reloader.stale}
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from penchant.errors import PenchantError
-from penchant.server import schemas
+from penchant.server import responses, schemas
 from penchant.server.handlers import Handlers
 
 _PLAIN = {"user", "n", "repeats"}
@@ -20,7 +20,7 @@ _SMALLEST_BATCH = 3  # fewer are quicker one by one
 @dataclass
 class _Batch:
     users: list[schemas.Id] = field(default_factory=list)
-    lists: list[schemas.UserList] | None = None
+    lists: list[responses.UserList] | None = None
 
 
 class Batcher:
@@ -31,7 +31,7 @@ class Batcher:
 
     async def recommend(
         self, handlers: Handlers, query: schemas.Recommend
-    ) -> schemas.Items | schemas.Lists:
+    ) -> responses.Items | responses.Lists:
         """What `handlers.recommend(query)` gives."""
         if query.user is None or not query.model_fields_set <= _PLAIN:
             return handlers.recommend(query)

@@ -12,7 +12,7 @@ from penchant.model import unknown
 from penchant.model.attributes import state_of
 from penchant.model.frames import ListFrames
 from penchant.model.model import Model
-from penchant.server import schemas
+from penchant.server import responses, schemas
 from penchant.server.schemas import Id
 
 _MAX_SAFE = 2**53  # JavaScript, jq and others round the integers past this
@@ -30,7 +30,7 @@ class Handlers:
             self._titles = dict(zip(model.items.tolist(), model.titles, strict=True))
         self._warm_up()
 
-    def recommend(self, query: schemas.Recommend) -> schemas.Items | schemas.Lists:
+    def recommend(self, query: schemas.Recommend) -> responses.Items | responses.Lists:
         """The best items for a user, a visitor, or each of many users."""
         if query.users is not None:
             return self._recommend_many(query, query.users)
@@ -43,7 +43,7 @@ class Handlers:
             new_user, unmatched = self._is_new(query.user), unmatched + self._unknown_items(query)
         return {"items": self._items(best), "unknown_user": new_user, "unknown_items": unmatched}
 
-    def _recommend_many(self, query: schemas.Recommend, users: list[Id]) -> schemas.Lists:
+    def _recommend_many(self, query: schemas.Recommend, users: list[Id]) -> responses.Lists:
         options = query.given()
         if "user" in options or "history" in options:
             raise SettingError("users does not go with user or history. Give one of them.")
@@ -51,7 +51,7 @@ class Handlers:
         check_limit("The number of users times n", entries, schemas.LIST_ENTRIES)
         return {"lists": self.lists(**options), "unknown_items": self._unknown_items(query)}
 
-    def lists(self, users: list[Id], **options: Any) -> list[schemas.UserList]:
+    def lists(self, users: list[Id], **options: Any) -> list[responses.UserList]:
         """Each user's list, under the options of `Model.recommend_batches`."""
         frames = self._model.recommend_batches(users=users, unknown="ignore", **options)
         lists, knows = cast(ListFrames, frames).as_lists(), self._model.knows_users(users).tolist()
@@ -60,7 +60,7 @@ class Handlers:
             for user, best, known in zip(users, lists, knows, strict=True)
         ]
 
-    def predict(self, query: schemas.Predict) -> schemas.Predictions:
+    def predict(self, query: schemas.Predict) -> responses.Predictions:
         """Predicted ratings, with intervals and probabilities on request."""
         model, user, level = self._model, query.user, query.level
         (history, unmatched), items = self._history(query), _items_of(query)
@@ -71,7 +71,7 @@ class Handlers:
             raise InputError(f"There are {len(items)} items and {len(time)} times. Give one each.")
         asked: dict[str, Any] = {"history": history, "time": time, "unknown": "ignore"}
         rows = self._pairs(user, items, "prediction", model.predict(user, items, **asked).tolist())
-        answer: schemas.Predictions = {"predictions": rows, "unknown_items": unmatched}
+        answer: responses.Predictions = {"predictions": rows, "unknown_items": unmatched}
         if level is not None:
             lows, highs = model.interval(user, items, level, **asked)
             for row, low, high in zip(rows, lows.tolist(), highs.tolist(), strict=True):
@@ -82,7 +82,7 @@ class Handlers:
             answer["levels"] = [] if model.levels is None else model.levels.tolist()
         return answer
 
-    def score(self, query: schemas.Score) -> schemas.Scores:
+    def score(self, query: schemas.Score) -> responses.Scores:
         """The scores that lists give these pairs, whether seen or not."""
         (history, unmatched), items = self._history(query), _items_of(query)
         values = self._model.score(query.user, items, history=history, unknown="ignore")
@@ -103,7 +103,7 @@ class Handlers:
                 row["title"] = title
         return rows
 
-    def similar(self, query: schemas.Similar) -> schemas.Neighbours:
+    def similar(self, query: schemas.Similar) -> responses.Neighbours:
         """The items most like an item, or the users most like a user."""
         if query.user is None:
             items = self._items(self._model.similar_items(unknown="ignore", **query.given()))
@@ -113,7 +113,7 @@ class Handlers:
         found = self._model.similar_users(query.user, query.n)
         return {"users": [{"user": self._user(id), "score": score} for id, score in found]}
 
-    def embeddings(self, query: schemas.Embeddings) -> schemas.Vectors:
+    def embeddings(self, query: schemas.Embeddings) -> responses.Vectors:
         """The vectors of some items or users, as `penchant export` writes them."""
         side, encode = ("item", self._item) if query.user is None else ("user", self._user)
         ids = given if isinstance(given := vars(query)[side], list) else [given]
@@ -122,7 +122,7 @@ class Handlers:
         rows: list[Any] = [{side: id, "vector": vector} for id, vector in pairs]
         return {"embeddings": rows}
 
-    def explain(self, query: schemas.Explain) -> schemas.Reasons:
+    def explain(self, query: schemas.Explain) -> responses.Reasons:
         """The items of a history that add most to an item's score. The shares sum to 1."""
         history, unmatched = self._history(query)
         new_user = history is not None and self._is_new(query.user)
@@ -150,7 +150,7 @@ class Handlers:
     def _is_new(self, user: Id | None) -> bool:
         return user is not None and not self._model.knows_users([user])[0]
 
-    def _items(self, entries: Sequence[tuple[Id, float]]) -> list[schemas.Item]:
+    def _items(self, entries: Sequence[tuple[Id, float]]) -> list[responses.Item]:
         encode, titles = int if self._item is _as_number else str, self._titles
         if titles is None:
             return [{"item": encode(id), "score": score} for id, score in entries]

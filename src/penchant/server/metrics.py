@@ -16,7 +16,7 @@ _BUCKETS = 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2
 _SECONDS, _FIRST_STATUS, _WIDTH = len(_BUCKETS) + 1, 100, 600
 
 
-class Metrics:
+class RequestMetrics:
     """Counters in memory that forked workers share. Each writes its own row, so none locks."""
 
     def __init__(self, routes: Sequence[str], rows: int = 1) -> None:

@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 
 from penchant.server.app import App
 from penchant.server.reloader import POLL_SECONDS, Reloader
-from penchant.server.worker import DRAINING_SECONDS, RETIRE, Links, Worker
+from penchant.server.worker import DRAINING_SECONDS, RETIRE, Channels, Worker
 
 GENERATIONS = 3  # of workers alive at once, each with its model: one serves, the others drain
 
@@ -27,7 +27,7 @@ _log = logging.getLogger("penchant")
 @dataclass
 class _Child:
     process: BaseProcess
-    orders: Connection
+    control: Connection
     slot: int | None
     """Its place among the serving workers, or None once it is retired."""
 
@@ -37,8 +37,8 @@ class Supervisor:
 
     def __init__(self, app: App, reloader: Reloader, count: int) -> None:
         self._app, self._reloader = app, reloader
-        self._channels = [socket.socketpair() for _ in range(count)]
-        for inbox, outbox in self._channels:
+        self._socket_pairs = [socket.socketpair() for _ in range(count)]
+        for inbox, outbox in self._socket_pairs:
             inbox.setblocking(False)
             outbox.settimeout(5)
         self._children: dict[int, _Child] = {}
@@ -52,7 +52,7 @@ class Supervisor:
         try:
             while not self._stopping:
                 self._reap()
-                has_room = len(self._children) <= (GENERATIONS - 1) * len(self._channels)
+                has_room = len(self._children) <= (GENERATIONS - 1) * len(self._socket_pairs)
                 if has_room and self._reloader.refresh():
                     self._retire()
                 self._fork_missing(listener)
@@ -60,7 +60,7 @@ class Supervisor:
         finally:
             listener.close()
             for child in self._children.values():
-                child.orders.close()
+                child.control.close()
             deadline = time.monotonic() + DRAINING_SECONDS + 5
             for child in self._children.values():
                 child.process.join(max(0, deadline - time.monotonic()))
@@ -71,7 +71,7 @@ class Supervisor:
             if (status := child.process.exitcode) is not None:
                 if child.slot is not None:
                     _log.warning("A worker ended with status %d. Starting another.", status)
-                child.orders.close()
+                child.control.close()
                 del self._children[row]
 
     def _retire(self) -> None:
@@ -79,16 +79,16 @@ class Supervisor:
             if child.slot is not None:
                 child.slot = None
                 with suppress(BrokenPipeError):  # it has just died
-                    child.orders.send_bytes(RETIRE)
+                    child.control.send_bytes(RETIRE)
 
     def _fork_missing(self, listener: socket.socket) -> None:
         filled = {child.slot for child in self._children.values()}
-        for slot, channel in enumerate(self._channels):
+        for slot, pair in enumerate(self._socket_pairs):
             if slot not in filled:
                 row = min(set(range(len(self._children) + 1)) - self._children.keys())
                 theirs, ours = multiprocessing.Pipe(duplex=False)
                 process = multiprocessing.get_context("fork").Process(
-                    target=self._work, args=(listener, Links(theirs, *channel), row)
+                    target=self._work, args=(listener, Channels(theirs, *pair), row)
                 )
                 self._children[row] = _Child(process, ours, slot)
                 with theirs:
@@ -96,10 +96,10 @@ class Supervisor:
                         process.start()
                     except OSError as error:  # no memory or processes to spare
                         _log.warning("Cannot start a worker yet: %s.", error.strerror)
-                        self._children.pop(row).orders.close()
+                        self._children.pop(row).control.close()
 
-    def _work(self, listener: socket.socket, links: Links, row: int) -> None:
+    def _work(self, listener: socket.socket, channels: Channels, row: int) -> None:
         for child in self._children.values():
-            child.orders.close()  # so that a worker sees its pipe close when the supervisor ends
+            child.control.close()  # so that a worker sees its pipe close when the supervisor ends
         self._app.metrics.use_row(row)
-        Worker(self._app, links).run([listener])
+        Worker(self._app, channels).run([listener])

@@ -24,10 +24,10 @@ _CONNECTIONS, _OTHER_FILES = 4000, 64
 _SWITCH_SECONDS = 2e-4
 
 
-class Links(NamedTuple):
-    """A supervised worker's ties to other processes."""
+class Channels(NamedTuple):
+    """A supervised worker's pipes to other processes."""
 
-    orders: Connection
+    control: Connection
     """Brings `RETIRE`, or closes when the supervisor stops."""
     inbox: socket.socket
     """Brings the open connections of the worker that this one replaces."""
@@ -36,10 +36,10 @@ class Links(NamedTuple):
 
 
 class Worker(uvicorn.Server):
-    """Answers on a listening socket until it gets SIGTERM, Ctrl-C or an order."""
+    """Answers on a listening socket until it gets SIGTERM, Ctrl-C or word from its supervisor."""
 
-    def __init__(self, app: ASGIApp, links: Links | None = None) -> None:
-        self._links, self._connections = links, Connections(_connection_limit())
+    def __init__(self, app: ASGIApp, channels: Channels | None = None) -> None:
+        self._channels, self._connections = channels, Connections(_connection_limit())
         self._tasks: set[asyncio.Task[Any]] = set()  # the event loop holds tasks weakly
         config = uvicorn.Config(
             app,
@@ -62,10 +62,10 @@ class Worker(uvicorn.Server):
         """Start accepting connections, and also those of a predecessor."""
         await super().startup(sockets)
         self._start(self._connections.expire())
-        if links := self._links:
+        if channels := self._channels:
             loop = asyncio.get_running_loop()
-            loop.add_reader(links.inbox.fileno(), self._adopt, links.inbox)
-            loop.add_reader(links.orders.fileno(), self._obey, links)
+            loop.add_reader(channels.inbox.fileno(), self._adopt, channels.inbox)
+            loop.add_reader(channels.control.fileno(), self._on_control, channels)
 
     def _start(self, work: Any) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -80,14 +80,14 @@ class Worker(uvicorn.Server):
                 adopted = socket.socket(fileno=descriptor)
                 self._start(loop.connect_accepted_socket(protocol, adopted))
 
-    def _obey(self, links: Links) -> None:
-        for source in links.orders, links.inbox:
+    def _on_control(self, channels: Channels) -> None:
+        for source in channels.control, channels.inbox:
             asyncio.get_running_loop().remove_reader(source.fileno())
         self.should_exit = True
         with suppress(EOFError):
-            if links.orders.recv_bytes() == RETIRE:
+            if channels.control.recv_bytes() == RETIRE:
                 # Uvicorn would go on answering from the old model until its next tick.
-                self._connections.successor = links.outbox
+                self._connections.successor = channels.outbox
                 for server in self.servers:
                     server.close()
                 for connection in list(self._connections.open):
