@@ -190,3 +190,8 @@ def test_an_item_of_a_history_may_have_an_event_type(cli):
     assert listed("a=buy") == {"b=c"}
     assert listed("b=c") == {"a"}
     assert "event types: buy, view" in cli("recommend shop.penchant --history-item a=poke").error
+
+
+def test_a_bare_repeats_does_not_take_the_next_file_for_its_value(cli, films):
+    table = cli("recommend --repeats m.penchant --user ann").table
+    assert entries(table) == films.recommend("ann", repeats=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from penchant import __version__
-from penchant.cli import complete, evaluate, export, fit_update, info, recommend, serve
+from penchant.cli import complete, evaluate, export, fit_update, info, predict, recommend, serve
 
 app = App(
     name="penchant",
@@ -20,9 +20,9 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     fit_update.fit,
-    recommend.predict,
+    predict.predict,
     recommend.recommend,
-    recommend.score,
+    predict.score,
     recommend.similar,
     recommend.explain,
     fit_update.update,

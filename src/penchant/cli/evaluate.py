@@ -56,7 +56,7 @@ def evaluate(
     plot: File = None,
     per_user: bool = False,
     n: Annotated[tuple[int, ...], Parameter(name="-n", consume_multiple=False)] = (10,),
-    repeats: Repeats = None,
+    repeats: Repeats = "false",
     relevant: Annotated[float | None, Parameter(metavar="VALUE")] = None,
     interval: Annotated[float, Parameter(metavar="LEVEL", show_default=True)] = 0.9,
     splitting: Splitting = Splitting(),
@@ -77,7 +77,7 @@ def evaluate(
         plot: Also draw the results: .png, .svg or .pdf.
         per_user: Write each user's figures, in place of the table.
         n: The length of the lists (10). Repeat it for several.
-        repeats: Count a user's training items like any other; "only" counts nothing else.
+        repeats: Alone, counts a user's training items like any other; "only" counts nothing else.
         relevant: The lowest test value that a list should hold.
         interval: The level of the intervals.
     """
@@ -138,7 +138,7 @@ def tune(
     seconds: float | None = None,
     by: By | None = None,
     n: Length = 10,
-    repeats: Repeats = None,
+    repeats: Repeats = "false",
     json: bool = False,
     settings: Settings = Settings(),
     fitting: Fitting = Fitting(),

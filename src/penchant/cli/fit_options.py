@@ -82,9 +82,9 @@ class Fitting(Running):
     """The further options of a fit of ratings or events."""
 
     user_attributes: File = None
-    """A table with a row for each user: numbers, categories and |-separated tags."""
+    """A table with a row for each user: numbers, dates, categories, tags and text."""
     item_attributes: File = None
-    """The same for items. A title column is shown with results."""
+    """The same for items. A title, name or description column gives titles."""
     event_weights: EventWeights = ()
     """Such as view=1,purchase=5,dislike=-1. Lists predict the heaviest. Usual names need none."""
 

@@ -183,10 +183,12 @@ class Files:
         )
 
     def _keyed(self, reader: Callable[..., Result], path: str, side: str, **fixed: Any) -> Result:
+        """Call a reader of one side's ids, which takes that side's column as `column`."""
         given = {"column" if name == side else name: v for name, v in self._given(path).items()}
         return self._call(reader, path, given, side=side, **fixed)
 
     def _given(self, path: str, like_main: bool = False) -> dict[str, Any]:
+        """A file's options: its own from --for, over the main file's if it is that or like it."""
         shared = self._options.keywords() if like_main or path == self.paths[0] else {}
         if "query" in shared and path != self.paths[0]:
             from penchant.io.databases import is_database
@@ -202,12 +204,13 @@ class Files:
         reader: Callable[..., Result],
         path: str,
         given: dict[str, Any],
-        signed: Callable[..., Any] | None = None,
+        forwards_to: Callable[..., Any] | None = None,
         **fixed: Any,
     ) -> Result:
+        """Call a reader, and refuse options that it, or the one it forwards them to, lacks."""
         from penchant.io.options import FileOptions
 
-        taken = set(inspect.signature(signed or reader).parameters)
+        taken = set(inspect.signature(forwards_to or reader).parameters)
         taken |= FileOptions.__annotations__.keys() if "options" in taken else set()
         for name in given.keys() - taken:
             raise SettingError(f"The {name} option does not apply to {path}. Leave it out.")

@@ -15,6 +15,7 @@ from typing import NoReturn
 from cyclopts import CycloptsError
 
 from penchant.cli.app import app
+from penchant.cli.query_options import with_repeats_value
 from penchant.cli.terminal import note
 from penchant.errors import PenchantError, PenchantWarning
 
@@ -45,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail("An argument is empty. Is a shell variable unset?", _MISUSED)
     try:
         with _notes():
-            app(arguments)
+            app(with_repeats_value(arguments))
         sys.stdout.flush()
     except CycloptsError as error:
         command = " ".join(["penchant", *(error.command_chain or ())])

@@ -1,7 +1,9 @@
 """The groups of options that the commands which query a model share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from cyclopts import Parameter
 
@@ -12,10 +14,7 @@ from penchant.io.rules import read_where
 if TYPE_CHECKING:
     from penchant import Model
 
-# A list, so that the option also stands alone.
-Repeats = Annotated[
-    list[Literal["false", "true", "only"]] | None, Parameter(consume_multiple=(0, 1))
-]
+Repeats = Literal["false", "true", "only"]
 
 
 @Parameter(name="*", group="Filters")
@@ -81,4 +80,12 @@ class Visitor:
 
 def repeats_of(option: Repeats) -> bool | Literal["only"]:
     """--repeats as the library takes it."""
-    return "only" if option == ["only"] else option not in (None, ["false"])
+    return "only" if option == "only" else option == "true"
+
+
+def with_repeats_value(arguments: Sequence[str]) -> list[str]:
+    """The arguments with a value for a bare --repeats, which would take a file's name for one."""
+    return [
+        "--repeats=true" if token == "--repeats" and following not in get_args(Repeats) else token
+        for token, following in zip_longest(arguments, arguments[1:])
+    ]

@@ -1,6 +1,6 @@
-"""The commands that query a model: predict, recommend, score, similar and explain."""
+"""The commands that give lists: recommend, similar and explain."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -13,93 +13,7 @@ from penchant.errors import SettingError
 from penchant.io.rules import read_numbers
 
 if TYPE_CHECKING:
-    from penchant import Model
-
-
-def predict(
-    model: str,
-    pairs: str | None = None,
-    /,
-    *,
-    user: Id = None,
-    item: Ids = (),
-    visitor: Visitor = Visitor(),
-    interval: Annotated[float | None, Parameter(metavar="LEVEL")] = None,
-    probabilities: bool = False,
-    at: Annotated[str | None, Parameter(metavar="TIME")] = None,
-    output: Output = Output(),
-    reading: Reading = Reading(),
-) -> None:
-    """Predict ratings.
-
-    Args:
-        model: A model file.
-        pairs: A table of users and items; with --user or --history, a list of items.
-        user: Predict for this user alone.
-        item: An item's id or title, in place of a file. May be repeated.
-        interval: Add the low and high between which this share of ratings fall, such as 0.9.
-        probabilities: Add the chance of each value of the scale, as the columns p_1, p_2 and so on.
-        at: A date or a number to predict for. By default, each row's time in the table, or now.
-    """
-    from penchant.cli import frames
-
-    asked = _pairs(model, pairs, user, item, visitor, output, reading, timed=at is None)
-    output.write(frames.predictions(*asked[:4], at or asked[4], interval, probabilities))
-
-
-def score(
-    model: str,
-    pairs: str | None = None,
-    /,
-    *,
-    user: Id = None,
-    item: Ids = (),
-    visitor: Visitor = Visitor(),
-    output: Output = Output(),
-    reading: Reading = Reading(),
-) -> None:
-    """Give the score that lists give each pair, whether seen or not.
-
-    Args:
-        model: A model file.
-        pairs: A table of users and items; with --user or --history, a list of items.
-        user: Score for this user alone.
-        item: An item's id or title, in place of a file. May be repeated.
-    """
-    from penchant.cli import frames
-
-    output.write(frames.scores(*_pairs(model, pairs, user, item, visitor, output, reading)[:4]))
-
-
-def _pairs(
-    model: str,
-    pairs: str | None,
-    user: str | None,
-    item: tuple[str, ...],
-    visitor: Visitor,
-    output: Output,
-    reading: Reading,
-    timed: bool = False,
-) -> tuple["Model", Any, Any, Any, Any]:
-    """The model, and the users, the items, the history and the times to ask it about."""
-    from penchant.model.attributes import state_of
-
-    one_person = visitor.is_given() or user is not None
-    if not (pairs or item) or (item and not one_person) or (item and pairs):
-        raise SettingError(
-            "Give a file of pairs, or one person (--user, --history) with either --item or a file "
-            "of items. The columns of a file are named by --user-column and --item-column."
-        )
-    files = Files(reading, pairs, visitor.history)
-    output = output.checked(model, *files.paths)
-    fitted = penchant.load(model)
-    if pairs and not one_person:
-        rating = state_of(fitted).ranker.rating_model
-        read = files.pairs(pairs, timed and rating is not None and rating.drift is not None)
-        users, items, times = read.users, read.items, read.times
-    else:
-        users, items, times = user, files.ids(pairs, "item", _items(fitted, item)), None
-    return fitted, users, items, visitor.read(files, fitted), times
+    pass
 
 
 def recommend(
@@ -111,7 +25,7 @@ def recommend(
     everyone: Annotated[bool, Parameter(name="--all")] = False,
     visitor: Visitor = Visitor(),
     n: Length = 10,
-    repeats: Repeats = None,
+    repeats: Repeats = "false",
     filters: Filters = Filters(),
     boost: Annotated[tuple[str, ...], Parameter(metavar="ITEM=FACTOR")] = (),
     cap: Annotated[tuple[str, ...], Parameter(metavar="NAME=COUNT")] = (),
@@ -131,7 +45,7 @@ def recommend(
         users: A file of users.
         everyone: Every user in the model.
         n: The length of each list.
-        repeats: Let the user's own items compete; "only" lists just those, to buy again.
+        repeats: Alone, lets the user's own items compete; "only" lists just those, to buy again.
         boost: Multiply the odds of an item, by id or title. May be repeated.
         cap: At most so many items for each value of an attribute: brand=2. May be repeated.
         diversity: From 0 to 1: trade score for variety.
@@ -233,15 +147,3 @@ def explain(
     output.write(frames.reasons(fitted, reasons))
     if shares := [f"{kind} {share:.0%}" for kind, share in reasons.kinds.items()]:
         note(f"Each kind's share of the score: {', '.join(shares)}.")
-
-
-def _items(model: "Model", names: tuple[str, ...]) -> tuple[Any, ...]:
-    """The id of each item, to print. A name that matches none stays, and is marked as unknown."""
-    from penchant.model.attributes import state_of
-    from penchant.model.lookup import find_items
-
-    state = state_of(model)
-    found = zip(names, find_items(state, names).tolist(), strict=True)
-    return tuple(
-        name if index < 0 else state.vocabularies[1].ids.item(index) for name, index in found
-    )
