@@ -186,3 +186,9 @@ def test_a_list_of_two_numbers_that_no_item_has_suggests_a_range():
     model = penchant.fit(([1, 2], [1, 2]), penchant.ImplicitALS(rank=2), item_attributes=prices)
     with pytest.raises(SettingError, match=r"\(low, high\)"):
         model.recommend(where={"price": [1, 5]})
+
+
+def test_a_flag_that_no_item_has_gives_an_empty_list():
+    stock = {"item": [1, 2], "in_stock": [False, False]}
+    model = penchant.fit(([1, 2], [1, 2]), penchant.ImplicitALS(rank=2), item_attributes=stock)
+    assert model.recommend(where={"in_stock": True}) == []

@@ -138,6 +138,8 @@ def _labels(column: TagColumn, value: Any) -> list[int]:
     spellings = [key, *(word for word, flag in _FLAGS.items() if flag == _FLAGS.get(key, value))]
     if found := [column.places[word] for word in spellings if word in column.places]:
         return found[:1]
+    if key in _FLAGS and column.places.keys() <= _FLAGS.keys():  # such as nothing in stock
+        return []
     if (span := _as_range(value)) is not None:
         numbers = np.array([_number(label) for label in column.labels])
         if np.isfinite(numbers).any():
