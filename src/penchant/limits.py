@@ -37,6 +37,11 @@ def real(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
+def confidence_level(level: Any) -> float:
+    """The level of an interval, or an error that gives its range."""
+    return real("level", level, 1e-6, 1 - 1e-6)
+
+
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value that is neither None nor one of the choices."""
     if value is not None and value not in choices:

@@ -220,3 +220,13 @@ def test_compare_takes_names_for_its_solvers_and_held_out_data(train, held_out):
     result = penchant.compare(train, solvers, test=held_out)
     for name, solver in solvers.items():
         assert result[name].rmse == penchant.evaluate(penchant.fit(train, solver), held_out).rmse
+
+
+def test_biases_are_never_certain_of_one_of_two_values():
+    users, items = np.divmod(np.arange(400), 20)
+    right = (users + items > 19).astype(float)
+    right[-1] = 0  # the best pupil slips on the easiest question
+    train = users[:-1], items[:-1], right[:-1]
+    test = users[-1:], items[-1:], right[-1:]
+    result = penchant.evaluate(penchant.fit(train, penchant.ALS(rank=2)), test)
+    assert result["biases only"].log_loss == pytest.approx(-np.log(0.02))

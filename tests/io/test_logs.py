@@ -119,7 +119,7 @@ def test_reading_first_and_naming_the_kind_later_gives_the_same_data(name, kind)
     data = pl.concat([frame(stars() - 1, name), frame(stars()[::-2] - 1, name)])
     late, early = read(read(data), kind=kind), read(data, kind=kind)
     assert (cells(late), late.report[-1]) == (cells(early), early.report[-1])
-    assert late.inferred_kind == read(data).kind
+    assert bool(late.counts_because) == (read(data).kind == "counts")
 
 
 def test_padding_in_a_block_matrix_is_no_rating():

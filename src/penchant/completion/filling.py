@@ -17,7 +17,7 @@ from penchant.fitting.progress import progress_bar
 from penchant.io.options import Blank
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles
-from penchant.limits import real, whole
+from penchant.limits import confidence_level, whole
 
 _COPIES = 10  # of the matrix, at the peak
 _LARGEST = 1e300  # leaves room for a column's range
@@ -26,7 +26,7 @@ _MAX_DRAWN_COLUMNS = 4096  # draws hold a full covariance matrix
 
 
 @dataclass(frozen=True)
-class Request:
+class FillRequest:
     """What is asked of `complete`, whose arguments these are."""
 
     settings: ImputerSettings
@@ -40,7 +40,7 @@ class Request:
         if not isinstance(self.categories, bool | np.bool_):
             raise SettingError(f"categories must be True or False; got {self.categories!r}.")
         if self.level is not None:
-            real("level", self.level, 1e-6, 1 - 1e-6)
+            confidence_level(self.level)
         if self.draws is not None:
             whole("draws", self.draws, 1, _MAX_DRAWS)
             if self.level is not None:

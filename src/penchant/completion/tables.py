@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from penchant.completion.containers import Extracted, extract
-from penchant.completion.filling import Request
+from penchant.completion.filling import FillRequest
 from penchant.completion.imputer import ImputerSettings
 from penchant.data.report import Report, counted
 from penchant.errors import OutputError, PenchantWarning, SettingError
@@ -56,7 +56,7 @@ def complete(
         options: For a path: `encoding`, `separator`, `decimal`, `skip`, `header` and `sheet`.
     """
     settings = ImputerSettings(solver, seed, threads, progress)
-    request = Request(settings, blank, bounds, level, categories, draws)
+    request = FillRequest(settings, blank, bounds, level, categories, draws)
     check_options(options)
     if isinstance(table, str | os.PathLike) or hasattr(table, "read"):
         from penchant.io.grid import read_grid  # imports Polars, which arrays do without
@@ -105,7 +105,7 @@ def complete_file(
     elif level is None and (low or high):
         level = 0.9
     settings = ImputerSettings(solver, seed, threads, progress)
-    request = Request(settings, blank, bounds, level, categories, draws)
+    request = FillRequest(settings, blank, bounds, level, categories, draws)
     paths: list[Any] = [target, low, high]
     if draws is not None:
         paths = [_beside(target, str(number + 1)) for number in range(draws)]

@@ -79,11 +79,6 @@ class Ratings:
         return self.events.kind
 
     @property
-    def inferred_kind(self) -> Kind:
-        """The kind that the data's names and values suggest."""
-        return "counts" if self.counts_because else "ratings"
-
-    @property
     def pairs(self) -> CSR:
         """The matrix of merged pairs, with a row for each user and a column for each item."""
         return self.events.pairs

@@ -8,7 +8,7 @@ import numpy as np
 
 from penchant.data.events import Events
 from penchant.evaluation.cases import Cases
-from penchant.evaluation.heldout import wanted
+from penchant.evaluation.heldout import counted_under
 from penchant.evaluation.methods import Method, Task
 from penchant.evaluation.training import Histories
 from penchant.kernels.arrays import Doubles, Indices, Offsets
@@ -19,6 +19,7 @@ from penchant.solvers.problem import ITEMS, USERS
 
 _PENALTY = 4  # a bias is halved at this many ratings
 _PASSES = 10
+_LEAST_CHANCE = 0.02  # of either of two values, since one wrong certainty would ruin the log loss
 _NEIGHBOURS = 100
 _LONGEST_HISTORY = 500  # a history costs its length squared, so longer ones are sampled down
 _WINDOWS = 0.3, 0.1, 0.03, 0.01, 0.003, 0.001  # shares of the training events
@@ -70,7 +71,11 @@ class BiasesOnly(Method):
             item_bias = (item_sums - user_bias @ rated) / (counts[ITEMS] + _PENALTY)
             user_bias = (user_sums - rated @ item_bias) / (counts[USERS] + _PENALTY)
         sums = np.append(user_bias, 0)[self.test.users] + np.append(item_bias, 0)[self.test.items]
-        return np.asarray((mean + sums).clip(*self.training.bounds))
+        low, high = self.training.bounds
+        if (levels := self.training.two_levels) is not None:
+            margin = _LEAST_CHANCE * (levels[1] - levels[0])
+            low, high = levels[0] + margin, levels[1] - margin
+        return np.asarray((mean + sums).clip(low, high))
 
 
 class MostPopular(Method):
@@ -96,7 +101,7 @@ class MostPopular(Method):
 
 
 class RecentlyPopular(MostPopular):
-    """The items with the most events lately, in the window that best foretells the newest tenth."""
+    """The items with the most events lately, in the window that best predicts the newest tenth."""
 
     name = "recently popular"
 
@@ -112,7 +117,7 @@ class RecentlyPopular(MostPopular):
         before, after = events.where(~is_later), events.where(is_later).pairs
         repeated = before.pairs.search(after.row_indices(), after.indices)[1]
         after = after.where(
-            wanted(repeated, repeats) & (after.data >= np.float32(self.test.relevant))
+            counted_under(repeated, repeats) & (after.data >= np.float32(self.test.relevant))
         )
         users = np.flatnonzero(after.counts)
         if not len(users) or not len(before):

@@ -7,8 +7,8 @@ import numpy as np
 
 from penchant.data.events import Events
 from penchant.data.splits import step_ranks
-from penchant.evaluation.heldout import HeldOut, wanted
-from penchant.evaluation.training import Histories, goal_mask, only
+from penchant.evaluation.heldout import HeldOut, counted_under
+from penchant.evaluation.training import Histories, goal_mask, subset
 from penchant.kernels.arrays import Indices, Offsets
 from penchant.kernels.sparse import CSR
 from penchant.solvers.problem import USERS
@@ -74,11 +74,11 @@ def _sessions(test: HeldOut) -> Cases | None:
     users, ranks = events.cells.row_indices(), step_ranks(events)[0]
     steps = events.cells.indptr[users] + ranks  # ascend with the user, and then with the time
     is_goal = goal_mask(events)
-    goals = only(events, is_goal).cells
+    goals = subset(events, is_goal).cells
     goal_ranks, goal_steps = ranks[is_goal], steps[is_goal]
     repeated = goal_ranks > goal_ranks[goals.search(goals.row_indices(), goals.indices)[0]]
     is_target = (goal_ranks > 0) & (goals.data >= np.float32(test.relevant))
-    is_target &= wanted(repeated, test.options.repeats)
+    is_target &= counted_under(repeated, test.options.repeats)
     if not is_target.any():
         return None
     order, targets = np.argsort(steps, kind="stable"), np.unique(goal_steps[is_target])

@@ -11,11 +11,11 @@ from penchant.data.events import Events
 from penchant.data.ratings import Ratings
 from penchant.data.report import counted
 from penchant.errors import InputError, SettingError
-from penchant.evaluation.training import Training, goal_mask, only
+from penchant.evaluation.training import TrainingData, goal_mask, subset
 from penchant.kernels.arrays import Indices, Mask, Offsets
 from penchant.kernels.sparse import CSR
-from penchant.limits import real, whole
-from penchant.model.lists import Repeats
+from penchant.limits import confidence_level, real, whole
+from penchant.model.lists import Repeats, checked_repeats
 from penchant.solvers.problem import ITEMS, USERS
 
 _MOST_CUTOFFS = 100
@@ -37,13 +37,11 @@ class Options(NamedTuple):
         lengths = list(n) if isinstance(n, list | tuple | range) or np.ndim(n) else [n]
         if not 1 <= len(lengths) <= _MOST_CUTOFFS:
             raise SettingError(f"n must be 1 to {_MOST_CUTOFFS} lengths, not {len(lengths):,}.")
-        if repeats not in (False, True, "only"):
-            raise SettingError(f"repeats must be False, True or 'only', not {repeats!r}.")
         return cls(
             tuple(dict.fromkeys(whole("n", length, 1, limits.LIST_LENGTH) for length in lengths)),
-            "only" if repeats == "only" else bool(repeats),
+            checked_repeats(repeats),
             None if relevant is None else real("relevant", relevant, -np.inf, 1e38),
-            real("level", level, 1e-6, 1 - 1e-6),
+            confidence_level(level),
         )
 
 
@@ -54,7 +52,7 @@ class HeldOut:
     `columns` are the test data's own.
     """
 
-    def __init__(self, training: Training, data: Ratings, options: Options) -> None:
+    def __init__(self, training: TrainingData, data: Ratings, options: Options) -> None:
         data = replace(data, events=training.typed(data.events))
         self.training, self.data, self.options = training, data, options
         self.user_indices = training.vocabularies[USERS].find(data.users.ids)
@@ -64,7 +62,7 @@ class HeldOut:
                 "The test data shares no user and no item with the training data. Check that its "
                 "columns are not swapped, or make both parts with `split`."
             )
-        events = only(data.events, goal_mask(data.events))
+        events = subset(data.events, goal_mask(data.events))
         if not len(events):
             raise InputError(
                 "No test row can be a hit: each has a count of zero, or a type of event that is "
@@ -74,13 +72,15 @@ class HeldOut:
         self.leaked = int(leaked.sum())
         """How many test events are training events too."""
         self.all_leaked = self.leaked == len(events)
-        events = events if self.all_leaked else only(events, ~leaked)
+        events = events if self.all_leaked else subset(events, ~leaked)
         rows, repeated = events.pairs, self._are_seen(events.pairs)
         left_out = 0 if self._has_times or self.all_leaked else self.leaked
         self.repeated, self.pairs = int(repeated.sum()) + left_out, len(repeated) + left_out
         """How many test pairs are a user's own training items, and of how many."""
         keep = (
-            np.full(len(repeated), True) if self.all_leaked else wanted(repeated, options.repeats)
+            np.full(len(repeated), True)
+            if self.all_leaked
+            else counted_under(repeated, options.repeats)
         )
         if not keep.any():
             raise InputError(
@@ -190,7 +190,7 @@ class HeldOut:
         return marks
 
 
-def wanted(repeated: Mask, repeats: Repeats) -> Mask:
+def counted_under(repeated: Mask, repeats: Repeats) -> Mask:
     """Marks the rows that count under a setting of `repeats`."""
     return repeated if repeats == "only" else ~repeated | repeats
 

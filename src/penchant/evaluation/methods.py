@@ -10,7 +10,7 @@ from penchant.data.report import counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
 from penchant.evaluation.cases import Cases, Group, cases_of
-from penchant.evaluation.heldout import HeldOut, wanted
+from penchant.evaluation.heldout import HeldOut, counted_under
 from penchant.kernels.arrays import Doubles, Indices
 from penchant.model.attributes import state_of
 from penchant.model.lists import Lists
@@ -65,7 +65,7 @@ class Method:
         return [slice(start, start + size) for start in range(0, len(cases), size)]
 
 
-class Fitted(Method):
+class FittedModel(Method):
     """A model."""
 
     def __init__(self, task: Task, name: str, model: Model) -> None:
@@ -126,7 +126,7 @@ class GivenLists(Method):
         firsts = np.sort(np.unique(keys, return_index=True)[1])
         rows = test.user_indices[owners[firsts]]
         seen = self.training.log.seen.search(np.maximum(rows, 0), listed[firsts])[1] & (rows >= 0)
-        kept = firsts[wanted(seen, test.options.repeats)]
+        kept = firsts[counted_under(seen, test.options.repeats)]
         self._dropped = len(owners) - len(kept)
         self._items = np.append(listed[kept[np.argsort(owners[kept], kind="stable")]], np.int32(-1))
         self._lengths = np.bincount(owners[kept], minlength=len(test.data.users))

@@ -8,7 +8,7 @@ import numpy as np
 from penchant.evaluation.cases import Cases, Group
 from penchant.evaluation.estimates import Measurement
 from penchant.evaluation.methods import Method
-from penchant.evaluation.training import Training
+from penchant.evaluation.training import TrainingData
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Indices
 from penchant.kernels.baselines import cosine_sums
@@ -28,7 +28,11 @@ class ListMetrics:
     """What is kept of the lists of one group of cases."""
 
     def __init__(
-        self, batches: Iterable[Indices], cases: Cases, training: Training, cutoffs: tuple[int, ...]
+        self,
+        batches: Iterable[Indices],
+        cases: Cases,
+        training: TrainingData,
+        cutoffs: tuple[int, ...],
     ) -> None:
         self.cases, self._training = cases, training
         self._stride = -(-len(cases) // _VARIETY_LISTS)

@@ -10,7 +10,7 @@ from penchant.data.report import Report
 from penchant.evaluation import wording
 from penchant.evaluation.estimates import Difference
 from penchant.evaluation.heldout import HeldOut
-from penchant.evaluation.methods import Fitted
+from penchant.evaluation.methods import FittedModel
 from penchant.evaluation.metrics import LIST_METRICS, METRICS
 from penchant.evaluation.scores import Scores
 from penchant.limits import check_choice
@@ -71,7 +71,7 @@ class Evaluation(Scores):
     def models(self) -> tuple[Model, ...]:
         """The fitted models; in a cross-validation, those of the first fold."""
         methods = (row.metrics[0].method for row in self.rows)
-        return tuple(method.model for method in methods if isinstance(method, Fitted))
+        return tuple(method.model for method in methods if isinstance(method, FittedModel))
 
     @property
     def level(self) -> float:

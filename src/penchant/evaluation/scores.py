@@ -11,7 +11,7 @@ from penchant.evaluation.cases import Group
 from penchant.evaluation.estimates import Difference, Estimate, Measurement
 from penchant.evaluation.metrics import LIST_METRICS, METRICS, RANKING_METRICS, Metrics
 from penchant.forks import check_polars
-from penchant.limits import check_choice, real
+from penchant.limits import check_choice, confidence_level
 
 if TYPE_CHECKING:
     import polars as pl
@@ -100,7 +100,7 @@ class Scores:
         if ours is None or theirs is None or not len(ours.samples):
             lacking = other if theirs is None else self
             raise SettingError(f"{lacking.name} has no {metric} by user. Choose another metric.")
-        return ours.minus(theirs, real("level", level, 1e-6, 1 - 1e-6))
+        return ours.minus(theirs, confidence_level(level))
 
     def per_user(self, of: str | None = None) -> "pl.DataFrame":
         """A Polars frame with a row for each list: its user, `history`, `relevant` and metrics.

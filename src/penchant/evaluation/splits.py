@@ -15,7 +15,7 @@ from penchant.data.splits import fold_masks, holdout
 from penchant.errors import InputError, SettingError
 from penchant.io.reading import read
 from penchant.kernels.arrays import Mask
-from penchant.limits import check_choice
+from penchant.limits import check_choice, whole
 
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -95,9 +95,7 @@ def first_moment(test: Any) -> datetime | None:
 
 
 def _generator(seed: int) -> np.random.Generator:
-    if not isinstance(seed, Integral) or seed < 0:
-        raise SettingError(f"seed must be a whole number, 0 or more; got {seed!r}.")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(whole("seed", seed, 0, 2**63 - 1))
 
 
 def _read_for(data: Any, by: By) -> Ratings:

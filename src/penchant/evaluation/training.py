@@ -30,7 +30,7 @@ def _worth(events: Events) -> Floats:
     return worth * (events.cells.data > 0) if events.kind == "counts" else worth
 
 
-def only(events: Events, keep: Mask) -> Events:
+def subset(events: Events, keep: Mask) -> Events:
     """The marked events, without a copy if that is all of them."""
     return events if keep.all() else events.where(keep)
 
@@ -44,13 +44,13 @@ class Histories:
     @cached_property
     def goals(self) -> Events:
         """The events that make an item seen."""
-        return only(self.events, goal_mask(self.events))
+        return subset(self.events, goal_mask(self.events))
 
     @cached_property
     def liked(self) -> Events:
         """The events that show interest: the goals, and lesser types such as views."""
         return (
-            only(self.events, _worth(self.events) > 0) if self.events.type_weights else self.goals
+            subset(self.events, _worth(self.events) > 0) if self.events.type_weights else self.goals
         )
 
     @property
@@ -60,7 +60,7 @@ class Histories:
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingData:
     """The ids and the rows that a model or another tool learned from."""
 
     vocabularies: tuple[Vocabulary, Vocabulary]
@@ -95,7 +95,7 @@ class Training:
         if events.types is None:
             return events
         known = events.types < len(self.event_weights) if self.event_weights else goal_mask(events)
-        kept = replace(only(events, known), type_names=tuple(self.event_weights))
+        kept = replace(subset(events, known), type_names=tuple(self.event_weights))
         return kept.with_event_weights(self.event_weights)
 
     @property

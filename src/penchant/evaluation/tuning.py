@@ -15,7 +15,7 @@ from penchant.data.ratings import By, Ratings
 from penchant.data.report import counted
 from penchant.errors import DivergenceError, InputError, LimitError, SettingError, needs_extra
 from penchant.evaluation.heldout import Options
-from penchant.evaluation.methods import Fitted
+from penchant.evaluation.methods import FittedModel
 from penchant.evaluation.metrics import Metrics
 from penchant.evaluation.scores import Scores
 from penchant.evaluation.splits import split
@@ -61,7 +61,7 @@ class Tuning:
     settings: Solver
     """The best settings, all filled in."""
     model: Model
-    """Fitted with them on all the data."""
+    """FittedModel with them on all the data."""
     metric: str
     """What the scores are: "rmse", or "ndcg" for `ImplicitALS`."""
     score: float
@@ -130,7 +130,7 @@ def tune(
 
         def attempt(settings: Solver, watch: Progress | bool) -> Trial:
             model = fit(train, settings, seed=seed, progress=watch, **fit_options)
-            scores = Scores([Metrics(Fitted(task_for(model, held_out, options), "", model))])
+            scores = Scores([Metrics(FittedModel(task_for(model, held_out, options), "", model))])
             found = scores.estimate(metric) or scores.sessions.estimate(metric)
             if found is None:
                 raise InputError(f"{ratings.summary()} are too few to score lists on a hold-out.")

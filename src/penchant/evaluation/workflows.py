@@ -16,11 +16,11 @@ from penchant.errors import PenchantError, PenchantWarning, SettingError
 from penchant.evaluation import splits
 from penchant.evaluation.baselines import baselines
 from penchant.evaluation.heldout import HeldOut, Options
-from penchant.evaluation.methods import Fitted, GivenLists, Method, Task
+from penchant.evaluation.methods import FittedModel, GivenLists, Method, Task
 from penchant.evaluation.metrics import Metrics
 from penchant.evaluation.results import Evaluation
 from penchant.evaluation.scores import Scores
-from penchant.evaluation.training import Training
+from penchant.evaluation.training import TrainingData
 from penchant.fitting.fit import check_solver, fit, kind_for
 from penchant.io.reading import read
 from penchant.model.attributes import state_of
@@ -72,7 +72,7 @@ def evaluate(
     if isinstance(model, Model):
         if event_weights is not None:
             raise SettingError("A model keeps the event_weights of its fit. Leave them out here.")
-        scored: Method = Fitted(
+        scored: Method = FittedModel(
             task_for(model, read(test, kind=model.kind), options), "model", model
         )
     else:
@@ -80,7 +80,7 @@ def evaluate(
 
         lists, train = read_lists(model), read(train)
         held_out = HeldOut(
-            Training.of_data(train, event_weights), read(test, kind=train.kind), options
+            TrainingData.of_data(train, event_weights), read(test, kind=train.kind), options
         )
         scored = GivenLists(Task(held_out), lists.users, lists.items)
     if problem := scored.test.problem():
@@ -150,7 +150,7 @@ def cross_validate(
 
 def task_for(model: Model, test: Ratings, options: Options) -> Task:
     """A test set by a model's indices."""
-    return Task(HeldOut(Training.of_model(state_of(model)), test, options))
+    return Task(HeldOut(TrainingData.of_model(state_of(model)), test, options))
 
 
 def kind_for_all(solvers: Iterable[Solver | None], data: Any = None) -> Kind | None:
@@ -202,12 +202,14 @@ def _fit_and_score(
         task = shared
         if state_of(model).vocabularies != state_of(reference).vocabularies:
             task = task_for(model, test, options._replace(relevant=shared.test.relevant))
-        rows.append(Scores([Metrics(Fitted(task, name, model))], seconds[name]))
+        rows.append(Scores([Metrics(FittedModel(task, name, model))], seconds[name]))
     return _beside_baselines(rows, shared, train.by)
 
 
 def _beside_baselines(rows: list[Scores], task: Task, by: By | None = None) -> Evaluation:
-    predicts = task.test.data.kind == "ratings" and isinstance(rows[0].metrics[0].method, Fitted)
+    predicts = task.test.data.kind == "ratings" and isinstance(
+        rows[0].metrics[0].method, FittedModel
+    )
     return Evaluation(rows, [Scores([Metrics(it)]) for it in baselines(task, predicts)], by)
 
 

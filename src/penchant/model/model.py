@@ -15,7 +15,7 @@ from penchant.errors import SettingError
 from penchant.io.output import PathLike
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices
-from penchant.limits import real, whole
+from penchant.limits import confidence_level, whole
 from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
 from penchant.model.batches import check_ids, read_batch, with_types_of
@@ -92,7 +92,7 @@ class Model(ModelAttributes):
     ) -> tuple[Any, Any]:
         """The `(low, high)` between which this share of such ratings fall, shaped as `predict`."""
         predictor = self._predictor
-        level = real("level", level, 1e-6, 1 - 1e-6)
+        level = confidence_level(level)
         pairs = self._pairs(users, items, history, time, unknown)
         low, high = predictor.interval(pairs, level)
         return (low.item(), high.item()) if _is_one_pair(users, items, time) else (low, high)

@@ -42,8 +42,6 @@ def pairs_at(state: ModelState, pairs: Pairs, time: Any) -> Pairs:
 def pairs_of(state: ModelState, users: Any, items: Any, history: Any, lookup: Lookup) -> Pairs:
     """The pairs to predict. One id on either side goes with every id on the other."""
     if history is not None:
-        if not is_one_id(users):
-            raise SettingError("A history is one person's. Give None or one id as the user.")
         visitor = visitor_log(state, users, history, lookup, valued=True)
         columns = lookup.many(ITEMS, items)
         return Pairs(np.zeros(len(columns), np.int32), columns, visitor)
@@ -64,6 +62,8 @@ def visitor_log(
     state: ModelState, user: Any, history: Any, lookup: Lookup, valued: bool = False
 ) -> Events:
     """A history as one row, on top of what the model holds of the user, if one is named."""
+    if not is_one_id(user):
+        raise SettingError("A history is one person's. Give None or one id as the user.")
     if not isinstance(history, History):
         history = history_of(state, () if history is None else history)
         if history.unmatched or history.ambiguous:

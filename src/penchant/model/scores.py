@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from penchant.errors import SettingError
 from penchant.kernels.arrays import Floats, Indices
 from penchant.model.lists import Lists
-from penchant.model.lookup import Lookup, is_one_id
+from penchant.model.lookup import Lookup
 from penchant.model.requests import pairs_of, visitor_log
 from penchant.model.state import ModelState
 from penchant.scorers.base import Queries
@@ -24,13 +23,11 @@ def list_scores(
     if history is None and users is not None:
         rows, columns = pairs_of(state, users, items, None, lookup)[:2]
         visitor = lists.stranger()
-    elif is_one_id(users):
+    else:
         log = visitor_log(state, users, () if history is None else history, lookup)
         visitor = Queries.visitors(log)
         columns = lookup.many(ITEMS, items)
         rows = np.full(len(columns), -1, np.int32)
-    else:
-        raise SettingError("A history is one person's. Give None or one id as the user.")
     scores, is_known = np.empty(len(rows), np.float32), columns >= 0
     scores[is_known] = _scores(lists, visitor, rows[is_known], columns[is_known])
     if not is_known.all():
