@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penchant.kernels import threads
+from penchant.kernels import threads, top
 from penchant.kernels.arrays import align
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.pairs import score_pairs
@@ -105,6 +105,33 @@ def test_top_lists_are_a_stable_sort_of_what_is_allowed(users, items, depth, n, 
     best = np.take_along_axis(table, order, axis=1)
     assert np.array_equal(scores, best)
     assert np.array_equal(found, np.where(best > -np.inf, order, -1))
+
+
+@quick
+@given(st.integers(1, 900), sizes, st.integers(1, 12), st.floats(0, 1), st.booleans())
+def test_screening_a_query_in_8_bits_changes_no_list(items, depth, n, density, ties):
+    rng = np.random.default_rng(items)
+    vectors = rng.normal(size=(items, depth)) * rng.lognormal(0, density, (items, 1))
+    vectors[::7] = vectors[0] * rng.normal(1, 0.001, vectors[::7].shape)  # alike within a step
+    query = align(vectors[:1] + rng.normal(size=depth))
+    index = InnerProductIndex.pack((vectors.round() if ties else vectors).astype("f"))
+    seen = sparse(rng, rng.random((1, items)) < density)
+    asked = query, seen.indptr, seen.indices, index.excluding(rng.random(items) < density / 2), n
+    plain = index.best(*asked)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(top, "_SCREENED_BYTES", range(1 << 30))
+        np.testing.assert_array_equal(index.best(*asked), plain)
+
+
+def test_screening_leaves_few_candidates_to_score():
+    rng = np.random.default_rng(0)
+    vectors, query = rng.normal(size=(3200, 64)).astype("f"), rng.normal(size=64).astype("f")
+    index = InnerProductIndex.pack(vectors)
+    bits = index._quantized.screened(query, index.longest, index.padding, np.empty(0, "i"), 10)
+    panels, lanes = np.nonzero(~bits[:, None] >> np.arange(top.TILE_WIDTH) & 1)
+    left = index.order[panels * top.TILE_WIDTH + lanes]
+    assert set(np.argsort(-vectors @ query)[:10]) <= set(left)
+    assert len(left) < 40
 
 
 def test_normal_rows_are_independent_with_the_given_deviation():

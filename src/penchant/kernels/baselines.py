@@ -7,8 +7,8 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.compiler import kernel
+from penchant.kernels.heap import replace_worst, sort_heap, worse
 from penchant.kernels.sparse import CSR
-from penchant.kernels.top import replace_worst, sort_heap, worse
 
 _SEEN, _SCORED = 1, 2  # bits of an item's mark
 _STEP_COST = 100  # a scattered addition takes about as long as this many multiply-adds

@@ -11,10 +11,10 @@ import numpy as np
 
 from penchant.kernels.arrays import LINE, Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.compiler import helper, inline, kernel
+from penchant.kernels.heap import replace_worst, sort_heap, worse
 from penchant.kernels.rowwise import add_scaled, clear, dot, fetch
 from penchant.kernels.sequences import Sequences
 from penchant.kernels.simd import load, lowest_bit, reaching, store
-from penchant.kernels.top import replace_worst, sort_heap, worse
 
 LANES = 4
 MOST_LINKS = 8  # tuples of matrices are padded to this length, so that they compile once

@@ -13,8 +13,8 @@ from penchant.kernels import threads
 from penchant.kernels.arrays import LINE, Floats, Indices, Offsets, aligned, padded
 from penchant.kernels.cholesky import FIRST, VECTORS, factor_in_place, substitute_back
 from penchant.kernels.compiler import helper, kernel
+from penchant.kernels.heap import replace_worst
 from penchant.kernels.sparse import CSR, group
-from penchant.kernels.top import replace_worst
 
 # A row is estimated from an even sample of at most this many occurrences, which bounds its cost.
 _MOST_OCCURRENCES = 4096

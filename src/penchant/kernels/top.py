@@ -6,13 +6,16 @@ whose vectors are too short to beat its threshold.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, aligned
-from penchant.kernels.compiler import helper, inline, kernel
+from penchant.kernels.compiler import inline, kernel
+from penchant.kernels.heap import replace_worst, sort_heap, worse
+from penchant.kernels.quantized import Quantized
 from penchant.kernels.rowwise import dot
 from penchant.kernels.simd import (
     TILE_HEIGHT,
@@ -28,6 +31,9 @@ from penchant.kernels.simd import (
 
 _BLOCK = 64  # queries that share a panel while it is in the first-level cache
 _ROUNDING = 1.001  # keeps the bound by lengths safe from rounding
+# A single query is limited by the speed of memory once the panels outgrow the cache, and is then
+# screened on a copy of a quarter of their size. The upper end bounds what that copy may take.
+_SCREENED_BYTES = range(1 << 24, 1 << 28)
 _LENGTH, _FLOOR, _SLOT, _VECTOR = 0, 1, 2, 3  # columns of a query's row of work
 
 
@@ -94,6 +100,10 @@ class InnerProductIndex:
             np.empty((len(queries), n), np.float32),
         )
 
+        if len(queries) == 1 and self.panels.nbytes in _SCREENED_BYTES and n <= len(self.longest):
+            own = self.places[seen[indptr[0] : indptr[1]]]
+            excluded = self._quantized.screened(queries[0], self.longest, excluded, own, n)
+
         def select(part: slice) -> None:
             block = min(_BLOCK, part.stop - part.start)
             _select(
@@ -112,6 +122,10 @@ class InnerProductIndex:
             ]
             threads.each(select, [slice(*pair) for pair in bounds])
         return found, scores
+
+    @cached_property
+    def _quantized(self) -> Quantized:
+        return Quantized.of(self.panels.reshape(len(self.longest), -1, TILE_WIDTH))
 
 
 def _bits(excluded: Mask) -> np.ndarray:
@@ -230,36 +244,3 @@ def _score_panel(
                 if worse(scores[query, 0], found[query, 0], score, item):
                     replace_worst(found, scores, query, found.shape[1], item, score)
             work[own, _FLOOR] = scores[query, 0]
-
-
-@inline
-def worse(score: np.float32, item: int, other_score: np.float32, other_item: int) -> bool:
-    """Whether the first comes after the second in a list. Ties go to the lower index."""
-    return bool((score < other_score) | ((score == other_score) & (item > other_item)))
-
-
-@inline
-def sort_heap(found: Indices, scores: Floats, query: int) -> None:
-    """Heapsort a query's row, so that its best item is first."""
-    for end in range(found.shape[1] - 1, 0, -1):
-        item, score = found[query, end], scores[query, end]
-        found[query, end], scores[query, end] = found[query, 0], scores[query, 0]
-        replace_worst(found, scores, query, end, item, score)
-
-
-@helper
-def replace_worst(
-    found: Indices, scores: Floats, query: int, size: int, item: int, score: np.float32
-) -> None:
-    """Put an item in place of the root of a query's heap, which is its worst."""
-    row, node, one = np.uint64(query), np.uint64(0), np.uint64(1)
-    while 2 * np.int64(node) + 1 < size:
-        child = np.uint64(2 * np.int64(node) + 1)
-        other = min(child + one, np.uint64(size - 1))
-        if worse(scores[row, other], found[row, other], scores[row, child], found[row, child]):
-            child = other
-        if not worse(scores[row, child], found[row, child], score, item):
-            break
-        found[row, node], scores[row, node] = found[row, child], scores[row, child]
-        node = child
-    found[row, node], scores[row, node] = item, score
