@@ -12,13 +12,16 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import LINE, Floats, Indices, Offsets, aligned, padded
 from penchant.kernels.cholesky import FIRST, VECTORS, factor_in_place, substitute_back
-from penchant.kernels.compiler import helper, kernel
+from penchant.kernels.compiler import helper, inline, kernel
 from penchant.kernels.heap import replace_worst
+from penchant.kernels.simd import prefetch
 from penchant.kernels.sparse import CSR, group
 
 # A row is estimated from an even sample of at most this many occurrences, which bounds its cost.
 _MOST_OCCURRENCES = 4096
 _GRAM_FLOATS = 1 << 25  # of the small Gram matrices that are held at once
+_AHEAD = 6  # occurrences whose events are fetched early
+_FREE_CELLS = 8_000_000  # of a matrix; it may have two more for each event
 _COST = 150  # of adding to a random entry, in multiply-adds
 
 
@@ -49,20 +52,29 @@ class Occurrences(NamedTuple):
         With no `window`, a sum is that of `gain * gain` over the sequences that hold both items.
         Otherwise it covers that many newer events, or older ones if negative, and as many of the
         same step, each divided by its distance in steps. An item is not its own neighbour.
+        In a huge catalogue, rare items get fewer than `k`.
         """
-        n_items = len(scales)
+        n_items, lengths = len(scales), self._row_lengths(k)[rows]
 
         def select(part: slice) -> tuple[Any, ...]:
-            found = np.full((part.stop - part.start, k), -1, np.int32)
-            values = np.zeros(found.shape, np.float32)
-            _select(self, rows[part], window, scales, found, values, *_scratch(n_items))
-            order = np.argsort(found, axis=1)
-            found, values = (np.take_along_axis(it, order, 1) for it in (found, values))
-            return np.count_nonzero(found >= 0, axis=1), found[found >= 0], values[found >= 0]
+            found = np.full((part.stop - part.start, lengths[part].max(initial=1)), -1, np.int32)
+            values, scratch = np.zeros(found.shape, np.float32), _scratch(n_items)
+            _select(self, rows[part], lengths[part], window, scales, found, values, *scratch)
+            cells = np.flatnonzero(found >= 0)
+            owners = cells // found.shape[1]
+            cells = cells[np.argsort((owners << 32) + found.take(cells))]
+            return np.bincount(owners, minlength=len(found)), found.take(cells), values.take(cells)
 
         parts = threads.each(select, self._chunks(rows, window, 40 * k) or [slice(0, 0)])
         counts, indices, values = (np.concatenate(it) for it in zip(*parts, strict=True))
         return CSR(np.append(0, np.cumsum(counts)), indices, values, n_items)
+
+    def _row_lengths(self, k: int) -> Offsets:
+        """Up to `k` entries for each item, and few enough for each occurrence to fit the budget."""
+        counts, each = np.diff(self.item_indptr), k
+        while each > 1 and np.minimum(each * counts, k).sum() > _FREE_CELLS + 2 * len(self.items):
+            each //= 2
+        return np.asarray(np.minimum(each * counts, k))
 
     def regress(self, neighbours: CSR, penalty: float) -> Floats:
         """The coefficients of each row's ridge regression on its neighbours' columns of gains.
@@ -133,40 +145,64 @@ def _scratch(n_items: int) -> tuple[Floats, Indices]:
 def _sum_row(log: Occurrences, item: int, window: int, sums: Floats, touched: Indices) -> int:
     """Add the item's row to `sums`, which was zero. Gives how many entries `touched` lists."""
     first, count = log.item_indptr[item], log.item_indptr[item + 1] - log.item_indptr[item]
-    taken, size = min(count, _MOST_OCCURRENCES), np.uint64(0)
+    taken, size = min(count, _MOST_OCCURRENCES), 0
+    spacing, way = count / max(taken, 1), -1 if window > 0 else 1
+    # Where most entries will be touched, listing them all is cheaper than watching for new ones.
+    reach = abs(window) if window else len(log.items) // len(log.indptr)
+    is_dense = taken * reach > 2 * len(sums)
+    for column in range(len(sums) if is_dense else 0):
+        touched[column], size = column, size + 1
     for k in range(taken):
-        occurrence = first + (k if taken == count else k * count // taken)
+        coming = first + int(min(k + _AHEAD, taken - 1) * spacing)
+        _fetch(log, log.positions[coming] if window else log.indptr[log.owners[coming]], window)
+        occurrence = first + int(k * spacing)
         position, owner = log.positions[occurrence], log.owners[occurrence]
         low, high = log.indptr[owner], log.indptr[owner + 1]
-        gain = log.gains[position] * np.float32(count / taken)
+        gain = log.gains[position] * np.float32(spacing)
         if window == 0:
             for other in range(np.uint64(low), np.uint64(high)):
-                column, term = np.uint32(log.items[other]), gain * log.gains[other]
-                touched[size] = column
-                size += np.uint64((sums[column] == 0) & (term > 0))
-                sums[column] += term
+                term = gain * log.gains[other]
+                size = _add(log.items[other], term, is_dense, sums, touched, size)
             continue
-        way, tied, apart = -1 if window > 0 else 1, 0, 0
-        at = position + way
+        tied, apart, at, step = 0, 0, position + way, log.steps[position]
         while low <= at < high and apart < abs(window):
-            distance = abs(log.steps[at] - log.steps[position])
+            distance = abs(log.steps[np.uint64(at)] - step)
             tied, apart = tied + (distance == 0), apart + (distance > 0)
             if distance > 0 or tied <= abs(window):
-                column = np.uint32(log.items[at])
-                term = gain * log.gains[at] / np.float32(max(distance, 1))
-                touched[size] = column
-                size += np.uint64((sums[column] == 0) & (term > 0))
-                sums[column] += term
+                term = gain * log.gains[np.uint64(at)] / np.float32(max(distance, 1))
+                size = _add(log.items[np.uint64(at)], term, is_dense, sums, touched, size)
             elif tied > 8 * abs(window):  # the next step is too far to walk to
                 break
             at += way
-    return int(size)
+    return size
+
+
+@inline
+def _add(
+    item: int, term: np.float32, is_listed: bool, sums: Floats, touched: Indices, size: int
+) -> int:
+    column = np.uint32(item)
+    if not is_listed:
+        touched[np.uint64(size)] = column
+        size += (sums[column] == 0) & (term > 0)
+    sums[column] += term
+    return size
+
+
+@inline
+def _fetch(log: Occurrences, position: int, window: int) -> None:
+    """Start bringing the events at both ends of a window into the cache."""
+    for at in (position + 0, position - window):
+        prefetch(log.items, (at,))
+        prefetch(log.gains, (at,))
+        prefetch(log.steps, (at,))
 
 
 @kernel
 def _select(
     log: Occurrences,
     rows: Indices,
+    lengths: Offsets,
     window: int,
     scales: Floats,
     found: Indices,
@@ -179,7 +215,7 @@ def _select(
             column = touched[k]
             value, sums[column] = sums[column] * scales[column], 0
             if value > values[row, 0] and column != rows[row]:
-                replace_worst(found, values, row, found.shape[1], column, value)
+                replace_worst(found, values, row, lengths[row], column, value)
 
 
 @kernel

@@ -8,6 +8,7 @@ from penchant.kernels.arrays import Floats, Indices, Offsets
 from penchant.kernels.compiler import helper, inline, kernel
 
 _PRIME = 2_654_435_761  # larger than any history, so that stepping by it visits every event once
+DIGITS = 256  # of the radix sort
 
 
 class Sequences(NamedTuple):
@@ -65,7 +66,7 @@ def fill_sequences(
     """Fill sequences `first` to `stop` from those of `rows`. Absent columns are empty.
 
     Ties are in a scattered order, so that cutting a long history favours no range of ids. `order`
-    has two rows as long as the longest history.
+    has three rows, as long as the longest history and as `DIGITS`.
     """
     for sequence in range(first, stop):
         start = indptr[rows[sequence]]
@@ -89,19 +90,43 @@ def fill_sequences(
 
 @helper
 def _sort_newest_first(order: Offsets, size: int, times: Offsets) -> int:
-    """A stable merge sort of `order[0, :size]`. Gives the row that holds the result."""
-    source, run = 0, 1
-    while run < size:
-        for low in range(0, size, 2 * run):
-            middle, high = min(low + run, size), min(low + 2 * run, size)
-            left, right = low, middle
-            for k in range(low, high):
-                a, b = order[source, min(left, middle - 1)], order[source, min(right, high - 1)]
-                from_left = (right >= high) | ((left < middle) & (times[a] >= times[b]))
-                order[1 - source, k] = a if from_left else b
-                left, right = left + from_left, right + (not from_left)
-        source, run = 1 - source, 2 * run
+    """A stable sort of `order[0, :size]`. Gives the row that holds the result.
+
+    Short histories are sorted by insertion, and the others by the bytes of their times' distances
+    from the newest, lowest byte first.
+    """
+    if size <= 32:
+        for k in range(1, size):
+            event, at = order[0, k], k
+            while at > 0 and times[order[0, at - 1]] < times[event]:
+                order[0, at], at = order[0, at - 1], at - 1
+            order[0, at] = event
+        return 0
+    newest, differing, source = times[order[0, 0]], np.uint64(0), 0
+    for k in range(size):
+        newest = max(newest, times[order[0, k]])
+    for k in range(size):
+        differing |= np.uint64(newest - times[order[0, k]])
+    for shift in range(0, 64, 8):
+        if (differing >> np.uint64(shift)) & np.uint64(DIGITS - 1):
+            for digit in range(DIGITS):
+                order[2, digit] = 0
+            for k in range(size):
+                order[2, _digit(newest, times, order[source, k], shift)] += 1
+            before = 0
+            for digit in range(DIGITS):
+                order[2, digit], before = before, before + order[2, digit]
+            for k in range(size):
+                digit = _digit(newest, times, order[source, k], shift)
+                order[1 - source, np.uint64(order[2, digit])] = order[source, k]
+                order[2, digit] += 1
+            source = 1 - source
     return source
+
+
+@inline
+def _digit(newest: int, times: Offsets, event: int, shift: int) -> int:
+    return int(((newest - times[np.uint64(event)]) >> shift) & (DIGITS - 1))
 
 
 @kernel

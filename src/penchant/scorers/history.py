@@ -15,7 +15,7 @@ from penchant.data.events import Events, TimeKind
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Indices, Offsets
 from penchant.kernels.candidates import LONGEST
-from penchant.kernels.sequences import Scale, Sequences, fill_sequences
+from penchant.kernels.sequences import DIGITS, Scale, Sequences, fill_sequences
 from penchant.kernels.weights import unit_weight
 from penchant.limits import check_choice, real
 from penchant.scorers.saved import Arrays, Saved
@@ -75,7 +75,7 @@ class EventScale:
         scale = self._for_kernel(log)
 
         def fill(part: slice) -> None:
-            order = np.empty((2, max(sizes[part].tolist(), default=0)), np.int64)
+            order = np.empty((3, max([DIGITS, *sizes[part].tolist()])), np.int64)
             fill_sequences(*source, rows, part.start, part.stop, scale, out, order)
 
         if len(rows) <= 256:
