@@ -21,6 +21,7 @@ from penchant.fitting.arguments import checked_start
 from penchant.fitting.job import Job
 from penchant.fitting.progress import progress_bar
 from penchant.fitting.ranker import with_learned_ranker, with_pooled_scorers
+from penchant.fitting.search import Effort
 from penchant.io.paths import access_of
 from penchant.io.reading import read
 from penchant.kernels import threads as pool
@@ -40,8 +41,9 @@ from penchant.solvers.registry import SOLVERS, Solver
 from penchant.solvers.settings import Settings
 from penchant.solvers.training import Progress
 
-# Where the order of events tells what comes next, a higher rank only makes lists slower.
-_RANK_BESIDE_SEQUENCES = 128
+# Where the order of events tells what comes next, the factors add little: a higher rank only makes
+# lists slower, and a finer search only the fit.
+_BESIDE_SEQUENCES = Effort(highest_rank=128, sample=300_000)
 
 
 def fit(
@@ -67,11 +69,11 @@ def fit(
         data: Anything that `read` takes.
         solver: The one solver to run. Without it, ratings get `Bayesian` for predictions, and
             lists come from a self-tuned `ImplicitALS` and other scorers, in a learned mix.
+            A model's `settings` fit as that model was fitted, with no search.
         by: What those lists learn to predict, in the words of `split`. By default it is how this
             part was split, or else "time" with a clock, "latest" with an order, or "random".
         event_weights: Such as `{"view": 1, "purchase": 5, "dislike": -1}`. Lists predict the
             heaviest type, and only it makes an item seen. Usual names need no weights.
-            A model's `settings` fit as that model was fitted, with no search.
         seed: One seed gives the same model, bit for bit, on any number of threads.
         threads: How many to use; all the cores by default.
         validation: Held-out ratings. The fit stops when their error no longer falls, and keeps
@@ -111,7 +113,7 @@ def fit(
                 held.problem, held.vocabularies, held.kind, rng, report, timed, held.each_shard
             )
             if learns and by in ("time", "latest"):
-                job = replace(job, highest_rank=_RANK_BESIDE_SEQUENCES)
+                job = replace(job, effort=_BESIDE_SEQUENCES)
             state = job.run(solvers, given_bounds, validation, first)
             state = replace(
                 state,

@@ -12,7 +12,7 @@ from penchant import limits
 from penchant.data.events import EachShard, Events, Kind
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import PenchantWarning, SettingError
-from penchant.fitting import search
+from penchant.fitting.search import Effort, completed
 from penchant.io.reading import read
 from penchant.kernels.arrays import padded
 from penchant.model.ranker import Ranker
@@ -41,8 +41,8 @@ class Job:
     """Gives the problem's ratings with their times, if they have a clock."""
     each_shard: EachShard | None = None
     """The way to all of those ratings, if `history` gives only some users'."""
-    highest_rank: int = search.LAST_RANK
-    """How far the search for the rank of `ImplicitALS` may go."""
+    effort: Effort = Effort()  # noqa: RUF009 - it is a tuple
+    """Of the search for the settings of `ImplicitALS`."""
 
     def run(
         self,
@@ -106,8 +106,8 @@ class Job:
         preference_range = (
             Confidence.preference_range_of(self.problem.moments) if self.kind == "ratings" else None
         )
-        solver = search.completed(
-            solver, preference_range, self.problem, self.highest_rank, self.rng, self.progress
+        solver = completed(
+            solver, preference_range, self.problem, self.effort, self.rng, self.progress
         )
         trainer = ImplicitTrainer(
             solver, preference_range, self.problem, start and start.factors, self.rng

@@ -21,18 +21,25 @@ from penchant.solvers.training import Progress
 
 EPOCHS = 8
 
-_SAMPLE = 1_000_000  # ratings; whole users are drawn
 _HELD_OUT = 0.15
 _FEWEST_USERS = 20  # with a held-out item; with fewer, the first guess is safer
 _SCORES = 1.5e8  # pairs scored for one trial
 _LIST_LENGTH = 20
-_FIRST_RANK, LAST_RANK = 64, 512
+_FIRST_RANK = 64
 _SWEEPS = 5  # for a trial. Warm starts would need fewer, and favour whatever came before
 _STANDARD_ERRORS = 0.7  # for a step: with fewer, it wanders along flat ridges
 _WORTH_DOUBLING = 1.015  # a doubled rank costs two to four times the time and twice the memory
 _SURE_OF_MORE = 1.06  # after a gain like this the next doubling has always paid
 _MOST_STEPS = 6
 _USUAL_TRIALS = 16
+
+
+class Effort(NamedTuple):
+    """How far the search goes."""
+
+    highest_rank: int = 512
+    sample: int = 1_000_000
+    """The number of ratings that it is run on. Whole users are drawn."""
 
 
 class _Point(NamedTuple):
@@ -48,14 +55,14 @@ def completed(
     solver: ImplicitALS,
     preference_range: tuple[float, float] | None,
     problem: Problem,
-    highest_rank: int,
+    effort: Effort,
     rng: np.random.Generator,
     progress: Progress | None,
 ) -> ImplicitALS:
     """The solver with every setting filled in."""
     solver = replace(solver, epochs=solver.epochs or EPOCHS)
     kept = fitting_users(problem.counts[USERS])
-    moments, highest_rank = problem.moments, _affordable_rank(problem, kept, highest_rank)
+    moments, highest_rank = problem.moments, _affordable_rank(problem, kept, effort.highest_rank)
     if solver.compression is None and (
         preference_range is not None or moments.lowest == moments.highest
     ):
@@ -64,7 +71,7 @@ def completed(
         solver = replace(solver, rank=highest_rank)
     if None not in (solver.rank, solver.regularization, solver.confidence, solver.compression):
         return solver
-    sample = problem.sample(_SAMPLE / problem.counts[USERS][kept].sum(), rng)
+    sample = problem.sample(effort.sample / problem.counts[USERS][kept].sum(), rng)
     if not kept.all() and (several := np.flatnonzero(sample.counts > 1)).size:
         sample = sample.take(several)
     search = _Search(solver, preference_range, sample, rng, progress)
