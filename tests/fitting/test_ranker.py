@@ -183,6 +183,25 @@ def test_lists_predict_the_goal_event_and_never_hold_a_dislike(tmp_path):
     )
 
 
+def test_views_teach_what_goes_with_an_item_when_every_purchase_follows_a_view():
+    model = penchant.fit(funnel().filter(pl.col("user") < 250))
+    assert "learned combination" in str(model.report)
+    for item in 7, 95, 170:
+        assert {it // 40 for it in items_of(model.recommend(history=[item], n=5))} == {item // 40}
+
+
+def test_a_basket_is_completed_with_what_is_bought_together_and_not_with_the_next_order():
+    rng, size = np.random.default_rng(4), 4000
+    users, turns = np.divmod(np.arange(size), 8)
+    recipes = (rng.integers(0, 60, size // 8)[users] + 7 * turns) % 60
+    times = START + 100_000 * turns + rng.integers(0, 100_000, size)
+    baskets = pl.DataFrame({"user": users, "item": 4 * recipes, "time": times})
+    model = penchant.fit(pl.concat(baskets.with_columns(pl.col("item") + k) for k in range(4)))
+    assert set(items_of(model.recommend(history=[40], n=3))) == {41, 42, 43}
+    last = baskets.filter(user=3)["item"][-1]
+    assert {it // 4 for it in items_of(model.recommend(3, 4))} == {(last // 4 + 7) % 60}
+
+
 def test_given_event_weights_set_the_goal_and_must_cover_every_type():
     weights = {"view": 1, "cart": 9, "purchase": 0, "dislike": -1}
     model = penchant.fit(funnel(), penchant.ImplicitALS(rank=8), event_weights=weights)

@@ -59,6 +59,17 @@ def test_sequences_hold_each_users_newest_events_with_their_steps(seed):
         np.testing.assert_allclose(found.ages[span], newer, rtol=0.08, atol=0.01)
 
 
+@pytest.mark.parametrize("size", [1, 32, 33, 700])
+@pytest.mark.parametrize("spread", [3, 70_000, 2**61])
+def test_histories_of_any_length_and_span_are_sorted_newest_first(size, spread):
+    times = np.random.default_rng(size).integers(-spread, spread, size)
+    columns = np.zeros(size, np.int32), np.arange(size, dtype=np.int32), np.ones(size, np.float32)
+    log = Events.from_columns(*columns, (1, size), "counts", times=times, time_kind="number")
+    items = EventScale.of(log).sequences(log, EVERYONE[:1]).items
+    assert sorted(items) == list(range(size))
+    assert times[items].tolist() == sorted(times, reverse=True)
+
+
 def occurrences_of(log):
     events = EventScale.of(log).sequences(log, EVERYONE)
     return Occurrences.of(
@@ -84,6 +95,17 @@ def test_rows_hold_the_largest_sums(window):
     )
     best = dense(occurrences.strongest(EVERYTHING, 3, scales, window))
     np.testing.assert_allclose(np.sort(best)[:, -3:], np.sort(expected)[:, -3:], rtol=1e-4)
+
+
+@pytest.mark.parametrize("window", [0, 20])
+def test_a_huge_catalogue_gives_rare_items_short_rows(window, monkeypatch):
+    monkeypatch.setattr(cooccurrence, "_FREE_CELLS", 0)
+    items = np.arange(1200, dtype=np.int32)
+    items[::40] = 0
+    cells = CSR(np.arange(0, 1201, 40), items, np.ones(1200, np.float32), 1200)
+    occurrences = Occurrences.of(cells, np.tile(np.arange(40, dtype=np.int32), 30))
+    found = occurrences.strongest(np.unique(items), 48, np.ones(1200, "f"), -window)
+    assert (found.counts[0], found.counts[1:].max()) == (30, 1)
 
 
 def test_a_window_covers_that_many_events():
@@ -188,7 +210,10 @@ def test_the_networks_scores_and_gradient():
 
     def loss(weights):
         parts = [(labels[at], scores(weights)[at]) for at in (groups & 1 > 0, groups & 2 > 0)]
-        return -sum(wanted @ (logits - np.log(np.exp(logits).sum())) for wanted, logits in parts)
+        return -sum(
+            wanted @ (logits - np.log(np.exp(logits) + np.exp(logits[wanted == 0]).sum()))
+            for wanted, logits in parts
+        )
 
     found = np.empty(size, np.float32)
     network.forward(features, 0, size, weights, floors, aligned(network.SPARE_ROWS, 32), found)

@@ -8,16 +8,17 @@ import math
 
 import numpy as np
 
+from penchant.fitting.examples import TrainingSet
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Mask, Offsets, aligned, padded
-from penchant.kernels.network import SPARE_ROWS, UNITS, Examples, compress, descend, forward
+from penchant.kernels.network import SPARE_ROWS, UNITS, compress, descend, forward
 from penchant.model.learned import Network
 
 _BATCH = 32  # queries
 _STEPS_AT_ONCE = 100  # lets Ctrl-C through
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 12, 400, 3000  # of each of the two stages
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 6, 400, 2000  # of each of the two stages
 _RATE = 0.015
-_DECAY = 100.0  # of the weights, over the number of examples: few examples need a smooth network
+_DECAY = 200.0  # of the weights, over the number of examples: few examples need a smooth network
 _SAMPLE = 50_000  # rows that the features' scales are measured on
 _FLOORS = np.append(np.full(4, -1e30), np.zeros(UNITS - 4)).astype(np.float32)  # 4 are linear
 
@@ -26,9 +27,10 @@ class NetworkTrainer:
     """It standardizes the examples' features in place."""
 
     def __init__(
-        self, examples: Examples, halves: Mask, constant: int, count: int, rng: np.random.Generator
+        self, found: TrainingSet, halves: Mask, constant: int, count: int, rng: np.random.Generator
     ) -> None:
         """`halves` cuts the queries in two. Of the `count` features, `constant` is always 1."""
+        examples, self._query_weights = found.examples, found.weights
         self._examples, self._constant, self._rng = examples, constant, rng
         self._halves = [np.flatnonzero(halves), np.flatnonzero(~halves)]
         features, rows = examples.features, int(examples.indptr[-1])
@@ -101,7 +103,8 @@ class NetworkTrainer:
             rates = _RATE * np.minimum(np.linspace(1, 0, steps), np.arange(1, steps + 1) / 20)
             state = weights, _FLOORS, np.zeros((2, *weights.shape), "f"), np.empty_like(weights)
             scratch = aligned(longest, UNITS), aligned(2, longest)
-            jobs.append((order, rates.astype(np.float32), _DECAY / len(own), *state, *scratch))
+            decay = _DECAY / max(float(self._query_weights[own].sum()), 10)
+            jobs.append((order, rates.astype(np.float32), decay, *state, *scratch))
 
         def advance(job: tuple, done: int) -> None:  # type: ignore[type-arg]
             order, rates, *rest = job

@@ -13,7 +13,7 @@ from penchant.data.events import EachShard, Events
 from penchant.data.ratings import By, Ratings
 from penchant.data.vocabulary import Vocabulary
 from penchant.fitting.examples import Fitted, TrainingSet
-from penchant.fitting.holdout import hold_out
+from penchant.fitting.holdout import hold_out, lesser_events
 from penchant.fitting.job import Job
 from penchant.fitting.network import NetworkTrainer
 from penchant.fitting.search import noise_level
@@ -35,7 +35,7 @@ from penchant.solvers.training import Progress
 _SAMPLE = 3_000_000  # events; of a larger log, whole users are drawn
 _FEWEST_LABELS = 400  # held-out events; with fewer, a network would learn chance
 # Where users are few, so are examples, and each further hold-out costs one more small fit.
-_PLENTY_KNOWN, _MOST_HOLD_OUTS = 1500, 3
+_PLENTY_KNOWN, _PLENTY_LABELS, _MOST_HOLD_OUTS = 1500, 5000, 3  # twice as many for few labels
 _ENOUGH_KNOWN = 100  # users' lists to decide by; with fewer, those of visitors count too
 _WORTH_KEEPING = 0.003  # of the NDCG, since a scorer costs time in every list
 _RATING_EPOCHS = 20  # on the hold-out, where the predicted rating is only a feature
@@ -99,13 +99,14 @@ def _prepared(
         np.zeros(log.shape[ITEMS], np.bool_) if whole.tags is None else whole.tags.counts > 0
     )
     has_new_items = bool(np.mean(described & (whole.counts == 0)) > 0.01)
-    known = 0
-    while known < _PLENTY_KNOWN and len(fitted) < (1 if by == "latest" else _MOST_HOLD_OUTS):
+    known = labels = 0
+    while known < _PLENTY_KNOWN and len(fitted) < _most_hold_outs(by, labels):
         relevant = _relevant(log)
         train, cases = hold_out(log, relevant, by, has_new_items, rng)
-        if np.count_nonzero(relevant & ~train) < _FEWEST_LABELS or not train.any():
+        if not train.any() or not _has_enough_labels(log, relevant, ~train):
             break
-        if not any(len(it.labels) for it in cases):
+        goals = [it for it in cases if it.is_goal]
+        if not any(len(it.labels) for it in goals):
             break
         part = log.where(train)
         counts = part.pairs.column_counts()
@@ -120,13 +121,27 @@ def _prepared(
         if by == "time":
             excluded, log = (counts == 0) & ~described, part  # the next hold-out is an earlier one
         fitted.append(Fitted(ranker, cases, excluded, counts == 0))
-        known += sum(len(it.labels) for it in cases if it.queries.known)
+        known += sum(len(it.labels) for it in goals if it.queries.known)
+        labels += int(np.count_nonzero(relevant & ~train))
         report("Ranker", 2, _STEPS)
     if not fitted:
         return None
     examples = TrainingSet(fitted)
     report("Ranker", 3, _STEPS)
     return (fitted[0].ranker, examples) if len(np.unique(examples.users)) >= 10 else None
+
+
+def _has_enough_labels(log: Events, relevant: Mask, held: Mask) -> bool:
+    """Lesser types of events are labels too, so that a few events of the goal type suffice."""
+    goals = np.count_nonzero(relevant & held)
+    lesser = np.count_nonzero(lesser_events(log) & held)
+    return bool(goals + min(lesser, 9 * goals) >= _FEWEST_LABELS)
+
+
+def _most_hold_outs(by: By, labels: int) -> int:
+    if by == "latest":
+        return 1  # every hold-out would be the same
+    return _MOST_HOLD_OUTS * (2 if by != "time" and labels < _PLENTY_LABELS else 1)
 
 
 def _relevant(log: Events) -> Mask:
@@ -183,7 +198,7 @@ def _trained(
 ) -> tuple[RankerChoice, Network | None, set[str]]:
     """How the network scores; the network, if it beats the fixed sum; and the scorers it needs."""
     maker, examples = ranker.features, found.examples
-    deciding: Mask = found.known.astype(np.bool_) | (found.sizes[True] < _ENOUGH_KNOWN)
+    deciding: Mask = found.is_goal & (found.known | (found.sizes[True] < _ENOUGH_KNOWN))
     count = found.sizes[True] + found.sizes[False] * (found.sizes[True] < _ENOUGH_KNOWN)
 
     def mean(ndcg: Doubles) -> float:
@@ -196,7 +211,7 @@ def _trained(
     fixed_sum = mean(found.ndcg(-found.ranks.astype(np.float32)))
     users = np.unique(found.users)
     halves = np.isin(found.users, rng.permutation(users)[: len(users) // 2])
-    trainer = NetworkTrainer(examples, halves, maker.constant, len(maker.owners), rng)
+    trainer = NetworkTrainer(found, halves, maker.constant, len(maker.owners), rng)
     trainer.train_on_halves()
     best = found.ndcg(trainer.held_out_scores())
     choice = RankerChoice(by, count, mean(best), fixed_sum, *max(baselines))
@@ -206,8 +221,9 @@ def _trained(
     for position, scorer in reversed(list(enumerate(ranker.scorers))):
         if not scorer.is_essential:
             without = found.ndcg(trainer.held_out_scores(np.isin(owners, [*dropped, position])))
-            losses = without.sum() / best.sum(), mean(without) / mean(best)
-            dropped += [position] * bool(min(losses) > 1 - _WORTH_KEEPING)
+            groups = deciding, found.is_goal, ~found.is_goal
+            if all(without[it].sum() >= (1 - _WORTH_KEEPING) * best[it].sum() for it in groups):
+                dropped.append(position)
     names = [scorer.name for scorer in ranker.scorers]
     choice = replace(choice, dropped=", ".join(names[position] for position in dropped))
     kept = {name for position, name in enumerate(names) if position not in dropped}

@@ -3,8 +3,9 @@
 It has one hidden layer. `weights` has a row for each feature, and a last row that sums the hidden
 units. A unit is clipped from below at its `floors`: at 0 for a ReLU, and not at all if linear.
 
-Training minimizes the cross-entropy of a softmax over each query's candidates (ListNet: Cao and
-others, 2007), with Adam (Kingma and Ba, 2015) and decoupled weight decay.
+Training minimizes the cross-entropy of a softmax over each labelled candidate and its query's
+unlabelled ones, with Adam (Kingma and Ba, 2015) and decoupled weight decay. A query's labels are
+left out of each other's softmax, so that its scores are log-odds however many it has.
 """
 
 import math
@@ -95,16 +96,18 @@ def _score_gradients(examples: Examples, start: int, size: int, scratch: Floats)
         highest = max(highest, scratch[0, k])
     for k in range(size):
         scratch[0, k], scratch[1, k] = math.exp(max(scratch[0, k] - highest, np.float32(-60))), 0
+    labels, groups = examples.labels[start:], examples.groups[start:]
     for group in range(GROUPS):
-        odds = wanted = np.float32(0)
+        others, pressure = np.float32(0), np.float32(0)
         for k in range(np.uint64(size)):
-            member = np.float32((examples.groups[np.uint64(start + k)] >> group) & 1)
-            odds += member * scratch[0, k]
-            wanted += member * examples.labels[np.uint64(start + k)]
-        for k in range(np.uint64(size if wanted > 0 else 0)):
-            member = np.float32((examples.groups[np.uint64(start + k)] >> group) & 1)
-            expected = scratch[0, k] * (wanted / odds)
-            scratch[1, k] += member * (expected - examples.labels[np.uint64(start + k)])
+            others += np.float32((groups[k] >> group) & (labels[k] == 0)) * scratch[0, k]
+        for k in range(np.uint64(size if others > 0 else 0)):
+            if labels[k] > 0 and (groups[k] >> group) & 1:
+                share = labels[k] / (scratch[0, k] + others)
+                scratch[1, k], pressure = scratch[1, k] - share * others, pressure + share
+        for k in range(np.uint64(size if pressure > 0 else 0)):
+            is_other = np.float32((groups[k] >> group) & (labels[k] == 0))
+            scratch[1, k] += is_other * pressure * scratch[0, k]
 
 
 @helper

@@ -36,7 +36,9 @@ class Neighbours(LinkScorer):
         if log.times is not None:
             lanes += [Lane(0.6, 20), Lane(0.93)]
         lanes += [Lane(1, event_type=kind) for kind in training.learned_types[: 4 - len(lanes)]]
-        return cls.fitted(training, Link(None, tuple(lanes), 256))
+        if log.kind == "ratings" and not log.type_weights:
+            lanes.append(Lane(1, event_type=0))  # what the user rated at all, liked or not
+        return cls.fitted(training, Link(None, tuple(lanes), 512))
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = _one_event_a_pair(training)

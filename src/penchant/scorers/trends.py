@@ -10,7 +10,7 @@ import numpy as np
 
 from penchant.kernels.arrays import Doubles, Floats
 from penchant.kernels.sequences import add_by_age
-from penchant.limits import real
+from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Scorer, Training
 from penchant.scorers.changes import Renumbering
 from penchant.scorers.history import AGES
@@ -36,9 +36,12 @@ class Trends(Scorer):
     """For each item: its share of the gains of all pairs, its share of all pairs, and the share of
     its events that are repeats. With a clock, then its share of the gains at each of `half_ages`,
     and the ages of its last and of its first event. With an order, its share of the gains at each
-    of `decays` for a step back from a history's end, and the steps before and after it."""
+    of `decays` for a step back from a history's end, and the steps before and after it.
+    Last come its shares of the events of each of `types`, which tell how often a view ends in a
+    purchase."""
     half_ages: tuple[float, ...]
     decays: tuple[float, ...]
+    types: tuple[int, ...]
     pending: float = 0
     """How many events have come or gone since all the values were computed."""
 
@@ -47,7 +50,8 @@ class Trends(Scorer):
         least = min(1.0, _FEWEST_EVENTS / len(training.log))
         half_ages = tuple(max(it, least) for it in _HALF_AGES if training.log.has_clock)
         decays = _DECAYS if training.log.time_kind == "order" else ()
-        return cls(_values(training, half_ages, decays), half_ages, decays)
+        blank = cls(np.empty((0, 0), np.float32), half_ages, decays, training.learned_types)
+        return blank._computed(training)
 
     @property
     def knows_what_is_current(self) -> bool:
@@ -71,7 +75,7 @@ class Trends(Scorer):
             return self
         log, pending = training.log, self.pending + float(changes.sum(dtype=np.float64))
         if training.is_worth_a_pass(pending):
-            return replace(self, values=_values(training, self.half_ages, self.decays), pending=0)
+            return self._computed(training)
         values, counts = self.values.copy(), _shares(training.counts)
         mean_gains = np.divide(
             values[:, 0], values[:, 1], np.ones(len(values)), where=values[:, 1] > 0
@@ -83,8 +87,30 @@ class Trends(Scorer):
             values[:, _OVERALL] = _shares(_by_age(newest, self.half_ages[:1])["recent"][0])
         return replace(self, values=values, pending=pending)
 
-    def of_shard(self, training: Training) -> dict[str, Doubles]:
-        return _totals(training, self.half_ages, self.decays)
+    def of_shard(self, training: Training) -> dict[str, Any]:
+        """Sums and extremes for each item, which can be found for some of the users at a time."""
+        log, counts = training.log, training.counts
+        gains = np.maximum(training.scale.gains(log), 0)
+        totals: dict[str, Any] = {
+            "pairs": counts,
+            "events": log.cells.column_counts(),
+            "gains": np.bincount(log.cells.indices, gains, len(counts)),
+        }
+        if self.half_ages:
+            totals |= _by_age(training, self.half_ages)
+        if self.decays:
+            totals |= _by_step(training, self.decays)
+        if self.types:
+            typed = (log.cells.indices[log.types == kind] for kind in self.types)
+            totals["types"] = np.array([np.bincount(it, minlength=len(counts)) for it in typed])
+        return totals
+
+    def _computed(self, training: Training) -> Self:
+        log = training.log
+        marks = log.cells.indptr.searchsorted(range(_EVENTS_AT_ONCE, len(log), _EVENTS_AT_ONCE))
+        parts = (log[start:stop] for start, stop in pairwise(sorted({0, *marks, log.shape[0]})))
+        totals = reduce(_together, (self.of_shard(training._replace(log=it)) for it in parts))
+        return replace(self, values=_from_totals(totals | {"pairs": training.counts}), pending=0)
 
     def pooled(self, shards: Iterable[dict[str, Doubles]]) -> Self:
         return replace(self, values=_from_totals(reduce(_together, shards)))
@@ -94,36 +120,23 @@ class Trends(Scorer):
         return replace(self, values=items.move(self.values, blank))
 
     def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
-        settings = {"half_ages": self.half_ages, "decays": self.decays, "pending": self.pending}
+        settings = {
+            "half_ages": self.half_ages,
+            "decays": self.decays,
+            "types": self.types,
+            "pending": self.pending,
+        }
         return settings, {"items.trends.values": self.values}
 
     @classmethod
     def from_arrays(cls, settings: dict[str, Any], saved: Saved) -> Self:
         half_ages = tuple(real("A half age", it, 1e-9, 1) for it in settings["half_ages"])
         decays = tuple(real("A decay", it, 0, 1) for it in settings["decays"])
-        require(len(half_ages + decays) <= 16, "trends has too many columns")
-        width = _OVERALL + sum(len(it) + 2 for it in (half_ages, decays) if it)
+        types = tuple(whole("An event type", it, 0, 255) for it in settings.get("types", ()))
+        require(len(half_ages + decays + types) <= 32, "trends has too many columns")
+        width = _OVERALL + len(types) + sum(len(it) + 2 for it in (half_ages, decays) if it)
         values = saved.array("items.trends.values", np.float32, (saved.shape[ITEMS], width), 0, 1)
-        return cls(values, half_ages, decays, real("pending", settings["pending"], 0, 1e30))
-
-
-def _values(training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]) -> Floats:
-    log = training.log
-    marks = log.cells.indptr.searchsorted(range(_EVENTS_AT_ONCE, len(log), _EVENTS_AT_ONCE))
-    parts = (log[start:stop] for start, stop in pairwise(sorted({0, *marks, log.shape[0]})))
-    totals = (_totals(training._replace(log=part), half_ages, decays) for part in parts)
-    return _from_totals(reduce(_together, totals) | {"pairs": training.counts})
-
-
-def _totals(
-    training: Training, half_ages: tuple[float, ...], decays: tuple[float, ...]
-) -> dict[str, Any]:
-    """Sums and extremes for each item, which can be found for some of the users at a time."""
-    log, counts = training.log, training.counts
-    gains = np.bincount(log.cells.indices, np.maximum(training.scale.gains(log), 0), len(counts))
-    totals = {"pairs": counts, "events": log.cells.column_counts(), "gains": gains}
-    totals |= _by_age(training, half_ages) if half_ages else {}
-    return totals | (_by_step(training, decays) if decays else {})
+        return cls(values, half_ages, decays, types, real("pending", settings["pending"], 0, 1e30))
 
 
 def _together(some: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
@@ -146,6 +159,7 @@ def _from_totals(totals: dict[str, Any]) -> Floats:
             # A geometric mean, drawn towards that of all items, and scaled to below 1.
             usual = logs.sum() / totals["steps"].sum()
             columns.append(np.exp((logs + 2 * usual) / (totals["steps"] + 2)) / 2**31)
+    columns += map(_shares, totals.get("types", ()))
     return np.column_stack(columns).astype(np.float32)
 
 
