@@ -1,8 +1,11 @@
 import dataclasses
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -148,3 +151,19 @@ def test_fit_takes_by_and_event_weights_and_reports_its_choice(cli):
     assert cli("info e.penchant").table["report"].item() == " ".join(expected.report)
     line = "evaluate log.csv --solver implicit --event-weights keen=4 --event-weights meh=1"
     assert cli(line).status == 0
+
+
+def test_one_database_holds_both_the_ratings_and_the_attributes(cli):
+    with closing(sqlite3.connect("site.db")) as connection:
+        for name in "ratings", "films":
+            pd.read_csv(f"{name}.csv").to_sql(name, connection, index=False)
+    attributes = "--item-attributes site.db --for site.db 'query=SELECT * FROM films'"
+    done = cli(
+        f"fit site.db --query 'SELECT * FROM ratings' {attributes} --solver als -o s.penchant"
+    )
+    assert done.status == 0, done.err
+    assert penchant.load("s.penchant").titles_of([21]) == ["Midnight Alibi (1989)"]
+
+
+def test_fit_says_what_the_event_types_weigh(cli):
+    assert "purchase 5, cart 3, view 1, dislike -5" in cli("fit events.csv -o e.penchant").err

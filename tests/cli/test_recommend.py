@@ -195,3 +195,14 @@ def test_an_item_of_a_history_may_have_an_event_type(cli):
 def test_a_bare_repeats_does_not_take_the_next_file_for_its_value(cli, films):
     table = cli("recommend --repeats m.penchant --user ann").table
     assert entries(table) == films.recommend("ann", repeats=True)
+
+
+def test_a_terminal_shows_probabilities_as_percentages(terminal, films):
+    shown = terminal("predict m.penchant --user ann --item 7 --probabilities").out
+    cells = [cell for cell in shown.split() if cell.endswith("%")]
+    assert cells == [f"{chance:.0%}" for chance in films.probabilities("ann", 7)]
+
+
+def test_score_needs_no_user(cli, films):
+    scores = cli("score m.penchant --item 7 --item 9").table["score"].to_list()
+    assert scores == pytest.approx(films.score(None, [7, 9]).tolist())

@@ -35,6 +35,11 @@ def predictions(
     return _pairs(model, users, items, numbers)
 
 
+def with_percentages(frame: pl.DataFrame) -> pl.DataFrame:
+    """Predictions with their probabilities as whole percentages, which fit a terminal."""
+    return frame.with_columns((pl.col("^p_.*$") * 100).round().cast(pl.Int8).cast(pl.String) + "%")
+
+
 def scores(model: Model, users: Any, items: Any, history: Any) -> pl.DataFrame:
     """List scores, for pairs given as to `predictions`."""
     items = items if isinstance(items, pl.Series) else read_ids(items, "item")

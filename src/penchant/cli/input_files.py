@@ -184,7 +184,8 @@ class Files:
 
     def _keyed(self, reader: Callable[..., Result], path: str, side: str, **fixed: Any) -> Result:
         """Call a reader of one side's ids, which takes that side's column as `column`."""
-        given = {"column" if name == side else name: v for name, v in self._given(path).items()}
+        options = self._own(path) if self._is_read_twice(path) else self._given(path)
+        given = {"column" if name == side else name: value for name, value in options.items()}
         return self._call(reader, path, given, side=side, **fixed)
 
     def _given(self, path: str, like_main: bool = False) -> dict[str, Any]:
@@ -196,8 +197,15 @@ class Files:
             shared = {
                 name: it for name, it in shared.items() if name != "query" or is_database(path)
             }
+        return shared if self._is_read_twice(path) else shared | self._own(path)
+
+    def _own(self, path: str) -> dict[str, Any]:
         own = [f"--{option.lstrip('-')}" for to, option in self._options.for_file if to == path]
-        return shared | (_parsed(own).keywords() if own else {})
+        return _parsed(own).keywords() if own else {}
+
+    def _is_read_twice(self, path: str) -> bool:
+        """Whether the main file, such as a database, also holds a table that --for describes."""
+        return path == self.paths[0] and path in self.paths[1:] and bool(self._own(path))
 
     def _call(
         self,

@@ -53,7 +53,8 @@ def predict(
 
     asked = _pairs(model, pairs, user, item, visitor, output, reading, timed=at is None)
     asked = asked._replace(times=at or asked.times)
-    output.write(frames.predictions(*asked, interval, probabilities))
+    frame = frames.predictions(*asked, interval, probabilities)
+    output.write(frames.with_percentages(frame) if output.is_table else frame)
 
 
 def score(
@@ -72,12 +73,12 @@ def score(
     Args:
         model: A model file.
         pairs: A table of users and items; with --user or --history, a list of items.
-        user: Score for this user alone.
+        user: Score for this user alone. With no user and no history, --item is for a new visitor.
         item: An item's id or title, in place of a file. May be repeated.
     """
     from penchant.cli import frames
 
-    asked = _pairs(model, pairs, user, item, visitor, output, reading)
+    asked = _pairs(model, pairs, user, item, visitor, output, reading, anyone=True)
     output.write(frames.scores(asked.model, asked.users, asked.items, asked.history))
 
 
@@ -90,11 +91,13 @@ def _pairs(
     output: Output,
     reading: Reading,
     timed: bool = False,
+    anyone: bool = False,
 ) -> _Asked:
+    """`timed` also reads the pairs' times. With `anyone`, --item needs no user or history."""
     from penchant.model.attributes import state_of
 
     one_person = visitor.is_given() or user is not None
-    if not (pairs or item) or (item and not one_person) or (item and pairs):
+    if not (pairs or item) or (item and not (one_person or anyone)) or (item and pairs):
         raise SettingError(
             "Give a file of pairs, or one person (--user, --history) with either --item or a file "
             "of items. The columns of a file are named by --user-column and --item-column."

@@ -124,9 +124,14 @@ class ModelAttributes:
         ranker, choice = self._state.ranker, self._state.choice
         pairs = zip(ranker.scorers, ranker.weights, strict=True)
         names = [scorer.name for scorer, weight in pairs if weight.value or ranker.network]
-        if choice is None:
-            return Report([f"Lists use a fixed sum of {', '.join(names)}."])
-        return Report(choice.lines(names, ranker.network is not None))
+        lines = [f"Lists use a fixed sum of {', '.join(names)}."]
+        if choice is not None:
+            lines = list(choice.lines(names, ranker.network is not None))
+        if len(weights := self._state.event_weights) > 1:
+            heaviest_first = sorted(weights, key=weights.__getitem__, reverse=True)
+            shown = ", ".join(f"{name} {weights[name]:g}" for name in heaviest_first)
+            lines.append(f"The event types weigh: {shown}. Lists predict the heaviest.")
+        return Report(lines)
 
     @property
     def kind(self) -> Kind:
