@@ -21,7 +21,7 @@ SECTIONS = {
     "A cluster": "cluster.Source cluster.recommend_all",
     "Errors": "PenchantError errors.InputError errors.SettingError errors.UnknownIdError "
     "errors.LimitError errors.DivergenceError errors.ModelFileError errors.OutputError "
-    "errors.MissingExtraError PenchantWarning",
+    "errors.ForkError errors.MissingExtraError PenchantWarning",
 }
 MEMBERS = {"Ratings": ["to_frame"], "cluster.Source": []}  # the rest of these is internal
 
