@@ -150,3 +150,27 @@ def test_with_a_clock_an_unknown_user_is_not_taken_for_one_who_rates_little():
     model = penchant.fit(train, penchant.Bayesian(epochs=20))
     unknown = model.predict(999, model.items, unknown="ignore")
     assert unknown.mean() == pytest.approx(5, abs=0.3)
+
+
+def test_later_arrivals_are_like_usual_items_and_like_an_items_raters():
+    """Rare items are poor, and each half of the users mostly rates, and likes, its own half."""
+    rng, users, items = np.random.default_rng(0), np.arange(200)[:, None], np.arange(160)
+    own, rare = users % 2 == items % 2, items >= 60
+    user, item = np.nonzero(rng.random((200, 160)) < np.where(rare, 0.01, np.where(own, 0.8, 0.2)))
+    sitting = rng.integers(4, size=len(user))
+    rating = 2.0 * own[user, item] * (item < 30) - 2 * rare[item]
+    rating += rng.normal(0, 0.5, (200, 4))[user, sitting] + rng.normal(0, 0.3, len(user))
+    time = START + 30 * DAY * sitting + rng.integers(900, size=len(user))
+    frame = pl.DataFrame({"user": user, "item": item, "rating": rating, "time": time})
+    model = penchant.fit(frame, penchant.Bayesian(epochs=30))
+
+    def rise(user, item):
+        now, later = (
+            model.predict(user, item, time=at, unknown="ignore")
+            for at in (int(time.max()), int(time.max()) + 1)
+        )
+        return later - now
+
+    assert rise(0, 0) == pytest.approx(0, abs=0.01)
+    assert rise(0, 999) > 0.8
+    assert rise(999, 0) > rise(999, 40) + 0.3

@@ -10,6 +10,7 @@ from penchant.data.events import Events
 from penchant.errors import SettingError
 from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Indices, Offsets
+from penchant.model.arrivals import Arrivals
 from penchant.model.ordinal import MOST_LEVELS, Ordinal, levels_of
 from penchant.model.state import ModelState
 from penchant.model.timeline import Timeline
@@ -37,6 +38,7 @@ class Predictor:
         self._state, self._model = state, state.rating_model()
         drift = self._model.drift
         self._timeline = None if drift is None else Timeline(self._model, drift, state.history)
+        self._arrivals = Arrivals(state)
 
     @cached_property
     def fold(self) -> RatingFoldIn:
@@ -103,6 +105,9 @@ class Predictor:
             shifts += timeline.levels(USERS, users, times)
         else:
             shifts += timeline.visitor_levels(model, visitor, len(items), times)
+        if times is not None:
+            later = times > timeline.drift.now
+            shifts[later] += self._arrivals.shifts(users[later], items[later])
         return model.predictions(users, items, shifts)
 
     def _deviations(self, pairs: Pairs, model: RatingFactors) -> Doubles:

@@ -72,10 +72,11 @@ def _expecting_arrivals(model: RatingFactors, counts: Offsets) -> SideFactors:
     users from setting the mean; favouring recent arrivals did worse on hold-outs by time.
     """
     users, weights = model.sides[USERS], np.sqrt(counts)
-    return replace(users, prior=users.prior._replace(mean=_mean_row(users, model.rank, weights)))
+    return replace(users, prior=users.prior._replace(mean=mean_row(users, model.rank, weights)))
 
 
-def _mean_row(side: SideFactors, rank: int, weights: Doubles | Offsets) -> Doubles:
+def mean_row(side: SideFactors, rank: int, weights: Doubles | Offsets) -> Doubles:
+    """The weighted mean of a side's rows `(factors, bias)`."""
     shares = (weights / weights.sum()).astype(np.float32)
     return np.append((shares @ side.factors)[:rank], shares @ side.bias).astype(np.float64)
 
@@ -100,7 +101,7 @@ def updated(old: RatingFactors, new: RatingFactors, update: Update) -> RatingFac
         rows = np.flatnonzero((batch.cells.column_counts() if side else batch.cells.counts) > 0)
         rows = rows[sources[rows] >= 0]
         before, after = old.sides[side], new.sides[side]
-        column = _mean_row(new.sides[1 - side], rank, update.counts[1 - side])[:rank]
+        column = mean_row(new.sides[1 - side], rank, update.counts[1 - side])[:rank]
         rise = (after.factors[rows, :rank] - before.factors[sources[rows], :rank]) @ column
         rise += after.bias[rows] - before.bias[sources[rows]]
         sums = new.drift.sides[side].sums
