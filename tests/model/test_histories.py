@@ -52,3 +52,8 @@ def test_one_item_given_as_a_history_is_told_from_a_file(default_model):
 def test_explain_needs_a_user_or_a_history(default_model):
     with pytest.raises(SettingError, match="whose list"):
         default_model.explain(None, "film 001")
+
+
+def test_an_unrated_item_among_rated_ones_is_not_dropped_in_silence(default_model):
+    with pytest.raises(InputError, match="none with 'film 001'"):
+        default_model.recommend(history=["film 001", ("film 002", 1)])

@@ -71,8 +71,6 @@ class Visitor:
             tuple(text.rsplit("=", 1)) if "=" in text and not model.knows_items([text])[0] else text
             for text in self.history_item
         ]
-        if len(set(map(type, events))) > 1:
-            raise SettingError("Give a value with every --history-item, or with none.")
         if self.history_scale:
             return reported("--history-item", model.read_history(events, scale=self.history_scale))
         return events or None

@@ -179,6 +179,11 @@ def _with_values(
     """
     if all(entry.value is None for entry in entries):
         return list(entries), 0
+    if kind == "ratings" and (bare := [entry for entry in entries if entry.value is None]):
+        raise InputError(
+            f"The history gives a rating with some items, and none with {bare[0].name!r}. Give one "
+            "with every item, or with none."
+        )
     marks = [] if blank is None else blank_marks(blank)[0]
     values = [_value(entry, kind, marks, type_names) for entry in entries]
     if blank is None and all(map(math.isnan, values)):
@@ -194,7 +199,7 @@ def _with_values(
 def _value(entry: Entry, kind: Kind, marks: list[float], type_names: Sequence[str]) -> float:
     """NaN for a blank."""
     if entry.value is None:
-        return 1.0 if kind == "counts" else math.nan
+        return 1.0
     try:
         value = float(entry.value)
     except (TypeError, ValueError, OverflowError):
