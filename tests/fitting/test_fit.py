@@ -130,3 +130,9 @@ def test_attributes_improve_thin_rows_on_either_side(genres):
 def test_attributes_for_other_ids_are_an_error(genres, stars):
     with pytest.raises(InputError, match="None of the items"):
         penchant.fit(stars, item_attributes=genres[1])
+
+
+def test_an_error_that_names_an_option_of_read_says_where_to_give_it():
+    table = {"a": ["x"], "b": ["y"], "c": ["z"], "d": ["w"], "e": ["v"]}
+    with pytest.raises(InputError, match=r"(?s)user=.*fit\(read\("):
+        penchant.fit(table)

@@ -15,7 +15,7 @@ from penchant.data.ratings import By, Ratings
 from penchant.data.scale import Bounds, checked_bounds
 from penchant.data.splits import default_by
 from penchant.data.vocabulary import Vocabulary
-from penchant.errors import SettingError
+from penchant.errors import InputError, SettingError
 from penchant.fitting import side_features
 from penchant.fitting.arguments import checked_start
 from penchant.fitting.job import Job
@@ -158,7 +158,7 @@ def _training_data(
     """Read the data into this process, or onto a cluster's workers."""
     with ExitStack() as stack:
         if client is None:
-            log, everything = None, read(data, kind=kind_for(solver, data))
+            log, everything = None, _read(data, solver)
         else:
             from penchant.cluster.log import on_cluster
 
@@ -245,3 +245,12 @@ def _without_empty_rows(ratings: Ratings) -> Ratings:
     if ratings.pairs.counts.all() and ratings.pairs.column_counts().all():
         return ratings
     return ratings.where(np.ones(len(ratings.events), np.bool_))
+
+
+def _read(data: Any, solver: Any) -> Ratings:
+    try:
+        return read(data, kind=kind_for(solver, data))
+    except InputError as error:
+        if "(--" in str(error) and not isinstance(data, Ratings):  # it names an option of `read`
+            error.add_note("Such options go to read, as in fit(read(data, ...)).")
+        raise
