@@ -55,3 +55,10 @@ def test_a_history_read_before_an_update_names_the_same_items(films):
     history = films.read_history({"Toy Story": 5, 7: 1})
     later = films.update((["ann", "ann"], [-2, -1], [3, 4]))
     assert later.recommend(history=history) == later.recommend(history={1: 5, 7: 1})
+
+
+def test_titles_of_takes_a_list_as_it_comes_and_one_id_alone(films):
+    best = films.recommend("ann", 3)
+    assert films.titles_of(best) == films.titles_of([item for item, _ in best])
+    assert films.titles_of("21") == films.titles_of([21])
+    assert films.knows_users("ann").tolist() == films.knows_items("21").tolist() == [True]

@@ -12,7 +12,8 @@ from penchant.data.html import html_table
 from penchant.data.report import Report, counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.kernels.arrays import Floats, Mask
-from penchant.model.lookup import find_items
+from penchant.model.explanation import ScoredItem
+from penchant.model.lookup import find_items, is_one_id
 from penchant.model.provenance import Provenance
 from penchant.model.requests import history_of
 from penchant.model.state import ModelState
@@ -155,7 +156,9 @@ class ModelAttributes:
         return None if titles is None else self._for_everyone(ITEMS, titles, None)
 
     def titles_of(self, items: Any) -> list[str | None]:
-        """The title of each item, or None for one that has none or is unknown."""
+        """The title of each item or entry of a list, or None for one with none or unknown."""
+        if not hasattr(items := _as_sequence(items), "__array__"):
+            items = [it.item if isinstance(it, ScoredItem) else it for it in items]
         found, titles = find_items(self._state, items), self._state.titles
         if titles is None:
             return [None] * len(found)
@@ -163,11 +166,11 @@ class ModelAttributes:
 
     def knows_users(self, users: Any) -> Mask:
         """Whether each of these ids is one of `users`."""
-        return self._everyone[USERS].find(users) >= 0
+        return self._everyone[USERS].find(_as_sequence(users)) >= 0
 
     def knows_items(self, items: Any) -> Mask:
         """Whether each of these ids or titles is one of `items`."""
-        items = items if hasattr(items, "__array__") else list(items)
+        items = _as_sequence(items)
         return (find_items(self._state, items) >= 0) | self._state.are_bare(ITEMS, items)
 
     def read_history(
@@ -191,9 +194,9 @@ class ModelAttributes:
         everyone, ids = self._everyone[side], self._state.vocabularies[side]
         if len(everyone) == len(ids):
             return _read_only(rows.view())
-        spread = np.full((len(everyone), *rows.shape[1:]), blank, rows.dtype)
-        spread[everyone.find(ids.ids)] = rows
-        return _read_only(spread)
+        padded = np.full((len(everyone), *rows.shape[1:]), blank, rows.dtype)
+        padded[everyone.find(ids.ids)] = rows
+        return _read_only(padded)
 
     def _factors(self, side: int) -> Floats:
         if (rating := self._state.ranker.rating_model) is None:
@@ -215,6 +218,11 @@ class ModelAttributes:
 def state_of(model: ModelAttributes) -> ModelState:
     """What a model holds, by dense index: for penchant's own workflows."""
     return model._state
+
+
+def _as_sequence(ids: Any) -> Any:
+    """One id counts as a sequence of one, and not as its letters."""
+    return [ids] if is_one_id(ids) else ids if hasattr(ids, "__array__") else list(ids)
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
