@@ -16,11 +16,13 @@ from penchant.solvers.problem import ITEMS, USERS
 if TYPE_CHECKING:
     import polars as pl
 
-Side: TypeAlias = Literal["users", "items"]
+SideName: TypeAlias = Literal["users", "items"]
 Use: TypeAlias = Literal["similar", "recommend"]
 
 
-def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, use: Use) -> Floats:
+def vectors_of(
+    state: ModelState, similarity: Similarity, side: SideName, ids: Any, use: Use
+) -> Floats:
     """A row for each of these ids, or for every id if `ids` is None."""
     check_choice("side", side or "", ["items", "users"])
     check_choice("use", use or "", get_args(Use))
@@ -43,7 +45,7 @@ def vectors_of(state: ModelState, similarity: Similarity, side: Side, ids: Any, 
     return fixed_sum.joined(queries, fixed_sum.scorer_vectors(queries), counts)[:, :width]
 
 
-def vector_frame(state: ModelState, side: Side, vectors: Floats) -> "pl.DataFrame":
+def vector_frame(state: ModelState, side: SideName, vectors: Floats) -> "pl.DataFrame":
     """All the ids of one side, and an array column of their vectors."""
     import polars as pl
 

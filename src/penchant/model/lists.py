@@ -1,4 +1,7 @@
-"""The lists of one model, by dense index: for its users, for visitors and for strangers."""
+"""The lists of one model, by dense index: for its users, for visitors and for strangers.
+
+A visitor is someone given by a history alone, and a stranger is someone with no history.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias

@@ -20,7 +20,7 @@ from penchant.model import storage, update
 from penchant.model.attributes import ModelAttributes
 from penchant.model.batches import check_ids, read_batch, with_types_of
 from penchant.model.cold_start import read_tables, with_attributes
-from penchant.model.embeddings import Side, Use, vector_frame, vectors_of
+from penchant.model.embeddings import SideName, Use, vector_frame, vectors_of
 from penchant.model.explanation import Explanation, ScoredItem, explanation
 from penchant.model.frames import list_frames
 from penchant.model.lists import Lists, Repeats, checked_repeats, single
@@ -221,7 +221,7 @@ class Model(ModelAttributes):
         lookup.report("An unknown user is a new visitor, and an unknown item like the rarest ones.")
         return scores.item() if is_one_id(users) and is_one_id(items) else scores
 
-    def embeddings(self, side: Side, use: Use = "similar") -> "pl.DataFrame":
+    def embeddings(self, side: SideName, use: Use = "similar") -> "pl.DataFrame":
         """A frame of each item's or user's id and `vector`, for a vector index or another model.
 
         Dot products within a side rank as `similar_items` and `similar_users` do. With
@@ -229,7 +229,7 @@ class Model(ModelAttributes):
         """
         return vector_frame(self._state, side, self.embeddings_of(side, None, use))
 
-    def embeddings_of(self, side: Side, ids: Any, use: Use = "similar") -> Floats:
+    def embeddings_of(self, side: SideName, ids: Any, use: Use = "similar") -> Floats:
         """The vectors of `embeddings` as a matrix: a row for each of `ids`, or for all if None."""
         similarity = self._item_similarity if side == "items" else self._user_similarity
         return vectors_of(self._state, similarity, side, ids, use)

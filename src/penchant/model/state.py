@@ -84,7 +84,7 @@ class ModelState:
     @property
     def catalogue(self) -> Catalogue:
         """The items with their titles."""
-        return Catalogue(self.vocabularies[1], self.titles)
+        return Catalogue(self.vocabularies[ITEMS], self.titles)
 
     def rating_model(self) -> RatingFactors:
         """The model that predicts ratings, for a job that needs it."""

@@ -22,6 +22,9 @@ from penchant.scorers.changes import Renumbering, Update
 from penchant.solvers.moments import Moments
 from penchant.solvers.problem import ITEMS, USERS
 
+# A new event also changes what follows the user's last few items, so those count as partly changed.
+_PRECEDING_EVENTS, _PRECEDING_SHARE = 5, 0.5
+
 
 def without(state: ModelState, *removed: Any) -> ModelState:
     """The model with no row, id, title or event of some users and items. Either may be None."""
@@ -46,9 +49,8 @@ def without(state: ModelState, *removed: Any) -> ModelState:
     if state.history is not None:  # so large that these items' scores are fitted again at once
         changes[state.history.cells.take(users[users >= 0]).indices] = 1e12
     changes = numberings[ITEMS].move(changes, np.zeros(len(kept_ids[ITEMS]), np.float32))
-    return _recounted(state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS])).refreshed(
-        changes
-    )
+    smaller = state.renumbered(kept_ids, numberings[USERS], numberings[ITEMS])
+    return _recounted(smaller).refreshed(changes)
 
 
 def with_batch(state: ModelState, batch: Ratings, duplicates: bool) -> ModelState:
@@ -94,10 +96,9 @@ def _changes(state: ModelState, update: Update) -> Floats | None:
     if (scale := state.ranker.scale) is None:
         return None
     users = np.flatnonzero(update.batch.cells.counts).astype(np.int32)
-    before = np.bincount(
-        scale.sequences(update.before, users, 5).items, minlength=update.items.size
-    )
-    return (update.batch.cells.column_counts() + 0.5 * before).astype(np.float32)
+    preceding = scale.sequences(update.before, users, _PRECEDING_EVENTS).items
+    before = np.bincount(preceding, minlength=update.items.size)
+    return (update.batch.cells.column_counts() + _PRECEDING_SHARE * before).astype(np.float32)
 
 
 def _recounted(state: ModelState) -> ModelState:

@@ -16,6 +16,9 @@ from penchant.scorers.signals import Signals
 from penchant.solvers.factors import RatingFactors
 from penchant.solvers.problem import ITEMS
 
+_CHEAP_LOG = 500_000  # events: a log this small is read again at every change
+_SHARE_PER_PASS = 0.002  # of a larger log; a lower share keeps scorers fresher, and costs more
+
 
 class Queries(NamedTuple):
     """The people to score items for: some rows of a log."""
@@ -78,7 +81,7 @@ class Training(NamedTuple):
         A large log waits for a share of its size, so that over many updates the cost stays in
         proportion to their events.
         """
-        return changes >= 0.002 * (len(self.log) - 500_000)
+        return changes >= _SHARE_PER_PASS * (len(self.log) - _CHEAP_LOG)
 
 
 class InnerProduct(NamedTuple):

@@ -70,7 +70,7 @@ class Touched(NamedTuple):
         )
 
 
-class Grazed(NamedTuple):
+class SmallChanges(NamedTuple):
     """Rows of one side that a batch changes little, with only the pairs that it changes."""
 
     side: int
@@ -108,13 +108,13 @@ class Update:
         return sides
 
     @cached_property
-    def grazed(self) -> list[Grazed]:
+    def small_changes(self) -> list[SmallChanges]:
         """The other users and items that have changes, for each side that has any."""
         logs, sides = [of_pairs(log, self.changed) for log in (self.before, self.after)], []
         for side, chosen in enumerate(self._chosen):
             if (others := (self._changes[side] > 0) & ~chosen).any():
                 before, after = (_rows_of(log, side, others) for log in logs)
-                sides.append(Grazed(side, np.flatnonzero(others), before, after))
+                sides.append(SmallChanges(side, np.flatnonzero(others), before, after))
         return sides
 
     @cached_property

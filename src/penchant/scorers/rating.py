@@ -105,7 +105,7 @@ class RatingScorer(Scorer):
             if len(touched.rows):
                 moves.solve(touched.side, touched.rows, touched.columns, touched.after, means)
         moves.finish()
-        for side, rows, before, after in update.grazed:
+        for side, rows, before, after in update.small_changes:
             newton_step(model, side, rows, (before, after), update.counts)
         return replace(grown, model=rating_drift.updated(self.model, model, update))
 

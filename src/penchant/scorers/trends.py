@@ -109,11 +109,11 @@ class Trends(Scorer):
         log = training.log
         marks = log.cells.indptr.searchsorted(range(_EVENTS_AT_ONCE, len(log), _EVENTS_AT_ONCE))
         parts = (log[start:stop] for start, stop in pairwise(sorted({0, *marks, log.shape[0]})))
-        totals = reduce(_together, (self.of_shard(training._replace(log=it)) for it in parts))
+        totals = reduce(_merged_totals, (self.of_shard(training._replace(log=it)) for it in parts))
         return replace(self, values=_from_totals(totals | {"pairs": training.counts}), pending=0)
 
     def pooled(self, shards: Iterable[dict[str, Doubles]]) -> Self:
-        return replace(self, values=_from_totals(reduce(_together, shards)))
+        return replace(self, values=_from_totals(reduce(_merged_totals, shards)))
 
     def renumbered(self, users: Renumbering, items: Renumbering) -> Self:
         blank = np.zeros((items.size, self.values.shape[1]), np.float32)
@@ -139,7 +139,7 @@ class Trends(Scorer):
         return cls(values, half_ages, decays, types, real("pending", settings["pending"], 0, 1e30))
 
 
-def _together(some: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+def _merged_totals(some: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
     extremes = {"last age": np.minimum, "first age": np.maximum}
     return {name: extremes.get(name, np.add)(some[name], others[name]) for name in some}
 
