@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import penchant
-from penchant.cli.fit_options import Settings
+from penchant.cli.fit_options import SolverOptions
 from penchant.cli.input_files import RatingsReading
 from penchant.io.options import FileOptions
 from penchant.solvers.registry import SOLVERS
@@ -32,7 +32,7 @@ def test_counts_need_no_option(cli):
 
 def test_every_setting_and_reader_option_has_a_flag():
     settings = {field.name for solver in SOLVERS.values() for field in dataclasses.fields(solver)}
-    assert {field.name for field in dataclasses.fields(Settings)} == settings
+    assert {field.name for field in dataclasses.fields(SolverOptions)} == settings
     flags = {field.name.removesuffix("_column") for field in dataclasses.fields(RatingsReading)}
     assert flags >= {*FileOptions.__annotations__, *penchant.read.__kwdefaults__}
 

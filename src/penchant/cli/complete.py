@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from penchant.cli.fit_options import Running, Settings, SolverName
+from penchant.cli.fit_options import Running, SolverName, SolverOptions
 from penchant.cli.input_files import File, Format
 from penchant.cli.results import Output
 from penchant.cli.terminal import note
@@ -25,7 +25,7 @@ def complete(
     low: File = None,
     high: File = None,
     solver: SolverName | None = None,
-    settings: Settings = Settings(),
+    settings: SolverOptions = SolverOptions(),
     running: Running = Running(),
     output: Output = Output(),
     reading: Format = Format(),

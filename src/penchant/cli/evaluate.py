@@ -11,8 +11,8 @@ import penchant
 from penchant.cli.fit_options import (
     By,
     Fitting,
-    Settings,
     SolverName,
+    SolverOptions,
     as_options,
     read_event_weights,
 )
@@ -60,7 +60,7 @@ def evaluate(
     relevant: Annotated[float | None, Parameter(metavar="VALUE")] = None,
     interval: Annotated[float, Parameter(metavar="LEVEL", show_default=True)] = 0.9,
     splitting: Splitting = Splitting(),
-    settings: Settings = Settings(),
+    settings: SolverOptions = SolverOptions(),
     fitting: Fitting = Fitting(),
     output: Output = Output(),
     reading: RatingsReading = RatingsReading(),
@@ -140,7 +140,7 @@ def tune(
     n: Length = 10,
     repeats: Repeats = "false",
     json: bool = False,
-    settings: Settings = Settings(),
+    settings: SolverOptions = SolverOptions(),
     fitting: Fitting = Fitting(),
     reading: RatingsReading = RatingsReading(),
 ) -> None:
@@ -179,7 +179,7 @@ def _compared(
     path: str,
     files: Files,
     splitting: Splitting,
-    settings: Settings,
+    settings: SolverOptions,
     fitting: Fitting,
     rules: dict[str, Any],
 ) -> "Evaluation":

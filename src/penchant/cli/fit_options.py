@@ -28,7 +28,7 @@ EventWeights = Annotated[tuple[str, ...], Parameter(metavar="TYPE=WEIGHT,...")]
 
 @Parameter(name="*", group="Solver settings")
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class SolverOptions:
     """The settings of every solver. One that is left out is derived from the data."""
 
     rank: int | None = None

@@ -10,8 +10,8 @@ from penchant.cli.fit_options import (
     By,
     EventWeights,
     Fitting,
-    Settings,
     SolverName,
+    SolverOptions,
     as_options,
     read_event_weights,
 )
@@ -39,7 +39,7 @@ def fit(
     cluster: Cluster = None,
     no_histories: bool = False,
     wait: Wait = WAIT,
-    settings: Settings = Settings(),
+    settings: SolverOptions = SolverOptions(),
     fitting: Fitting = Fitting(),
     reading: RatingsReading = RatingsReading(),
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from penchant.data.events import Events
-from penchant.evaluation.cases import Cases
+from penchant.evaluation.cases import ListCases
 from penchant.evaluation.heldout import counted_under
 from penchant.evaluation.methods import Method, Task
 from penchant.evaluation.training import Histories
@@ -92,7 +92,7 @@ class MostPopular(Method):
         """Two matrices whose product has a row of scores for each history."""
         return _no_scores(*histories.events.shape)
 
-    def lists(self, cases: Cases) -> Iterator[Indices]:
+    def lists(self, cases: ListCases) -> Iterator[Indices]:
         (weights, links), repeats = self.scores(cases.histories), self.test.options.repeats
         for batch in self.batches(cases):
             rows = cases.rows[batch]

@@ -21,7 +21,7 @@ _MOST_SESSION_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class ListCases:
     """Lists to make, each with at least one relevant item."""
 
     owners: Indices
@@ -38,12 +38,12 @@ class Cases:
         return len(self.owners)
 
 
-def cases_of(test: HeldOut) -> dict[Group, Cases]:
+def cases_of(test: HeldOut) -> dict[Group, ListCases]:
     """The groups that have a list to score."""
     if test.training.histories is None or test.all_leaked:
         return {}
     relevant, known = test.values >= np.float32(test.relevant), test.training_counts(USERS) > 0
-    groups: dict[Group, Cases | None] = {
+    groups: dict[Group, ListCases | None] = {
         "known": _whole_users(test, np.flatnonzero(relevant & known), True),
         "new": _whole_users(test, np.flatnonzero(relevant & ~known), False),
         "sessions": _sessions(test),
@@ -51,7 +51,7 @@ def cases_of(test: HeldOut) -> dict[Group, Cases]:
     return {group: cases for group, cases in groups.items() if cases is not None}
 
 
-def _whole_users(test: HeldOut, rows: Offsets, are_known: bool) -> Cases | None:
+def _whole_users(test: HeldOut, rows: Offsets, are_known: bool) -> ListCases | None:
     """A case for each user of these test rows."""
     if not len(rows):
         return None
@@ -59,12 +59,12 @@ def _whole_users(test: HeldOut, rows: Offsets, are_known: bool) -> Cases | None:
     owners, users = test.owners[rows[is_first]], test.users[rows[is_first]]
     relevant = _relevant(test, np.cumsum(is_first) - 1, test.columns[rows])
     if are_known:
-        return Cases(owners, users, test.training.log, users, relevant)
+        return ListCases(owners, users, test.training.log, users, relevant)
     nothing = Histories(Events.empty((1, test.training.n_items), test.data.kind))
-    return Cases(owners, users, nothing, np.zeros_like(users), relevant)
+    return ListCases(owners, users, nothing, np.zeros_like(users), relevant)
 
 
-def _sessions(test: HeldOut) -> Cases | None:
+def _sessions(test: HeldOut) -> ListCases | None:
     """A case for each step but the first of each new user, whose history is the steps before."""
     is_new = np.append(test.training.counts[USERS], 0)[test.user_indices] == 0
     if test.data.events.times is None or not is_new.any():
@@ -89,7 +89,7 @@ def _sessions(test: HeldOut) -> Cases | None:
     is_target &= np.isin(goal_steps, targets[chosen])
     cases = np.searchsorted(targets[chosen], goal_steps[is_target])
     prefixes = _prefixes(test, events, order, starts[chosen], stops[chosen])
-    return Cases(
+    return ListCases(
         owners[case_users[chosen]],
         None,
         Histories(test.training.as_history(prefixes)),

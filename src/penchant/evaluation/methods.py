@@ -9,7 +9,7 @@ import numpy as np
 from penchant.data.report import counted
 from penchant.data.vocabulary import Vocabulary
 from penchant.errors import InputError
-from penchant.evaluation.cases import Cases, Group, cases_of
+from penchant.evaluation.cases import Group, ListCases, cases_of
 from penchant.evaluation.heldout import HeldOut, counted_under
 from penchant.kernels.arrays import Doubles, Indices
 from penchant.model.attributes import state_of
@@ -28,7 +28,7 @@ class Task:
         self.test = test
 
     @cached_property
-    def cases(self) -> dict[Group, Cases]:
+    def cases(self) -> dict[Group, ListCases]:
         """The lists to make, by group."""
         return cases_of(self.test)
 
@@ -51,7 +51,7 @@ class Method:
         """The prediction interval of each test row."""
         return None
 
-    def lists(self, cases: Cases) -> Iterator[Indices] | None:
+    def lists(self, cases: ListCases) -> Iterator[Indices] | None:
         """The cases' lists in batches, padded with -1."""
         return None
 
@@ -59,7 +59,7 @@ class Method:
         """What a reader of its figures should know."""
         return []
 
-    def batches(self, cases: Cases) -> list[slice]:
+    def batches(self, cases: ListCases) -> list[slice]:
         """Ranges of cases whose lists are few enough to hold."""
         size = max(1, _BATCH_ENTRIES // self.n)
         return [slice(start, start + size) for start in range(0, len(cases), size)]
@@ -82,7 +82,7 @@ class FittedModel(Method):
             return None
         return Predictor(state_of(self.model)).interval(self._pairs(), level)
 
-    def lists(self, cases: Cases) -> Iterator[Indices]:
+    def lists(self, cases: ListCases) -> Iterator[Indices]:
         lists, repeats = Lists(state_of(self.model)), self.test.options.repeats
         if cases.users is None:
             batches = lists.for_visitors(cases.histories.events, self.n, None, repeats=repeats)
@@ -133,7 +133,7 @@ class GivenLists(Method):
         self._starts = np.cumsum(self._lengths) - self._lengths
         self.n = max(1, min(max(test.options.cutoffs), int(self._lengths.max())))
 
-    def lists(self, cases: Cases) -> Iterator[Indices] | None:
+    def lists(self, cases: ListCases) -> Iterator[Indices] | None:
         is_for_new_users = cases is not self.task.cases.get("known")
         if cases.users is None or (is_for_new_users and not self._has_list[cases.owners].any()):
             return None

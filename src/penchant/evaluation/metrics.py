@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from penchant.evaluation.cases import Cases, Group
+from penchant.evaluation.cases import Group, ListCases
 from penchant.evaluation.estimates import Measurement
 from penchant.evaluation.methods import Method
 from penchant.evaluation.training import TrainingData
@@ -30,7 +30,7 @@ class ListMetrics:
     def __init__(
         self,
         batches: Iterable[Indices],
-        cases: Cases,
+        cases: ListCases,
         training: TrainingData,
         cutoffs: tuple[int, ...],
     ) -> None:

@@ -20,7 +20,7 @@ _PATH = "__penchant_path__"
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-class Saved(NamedTuple):
+class SavedFrame(NamedTuple):
     """The columns of a saved dataframe. A pandas index is treated as that of a frame in memory."""
 
     cells: pl.LazyFrame
@@ -45,7 +45,7 @@ def read_parquet(parts: Sequence[Part], source: str, verbatim: bool = False) -> 
     )
 
 
-def scan_saved(parts: Sequence[Part], verbatim: bool = False) -> Saved:
+def scan_saved(parts: Sequence[Part], verbatim: bool = False) -> SavedFrame:
     """Parquet files, not yet read. Columns get plain types, unless to be written back verbatim."""
     frame = _scan(parts, verbatim)
     return _as_saved(frame, pl.read_parquet_metadata(parts[0].path).get("pandas", ""))
@@ -103,7 +103,7 @@ def _schema(file: Any, source: str) -> pl.Schema:
         ) from error
 
 
-def _as_saved(frame: pl.LazyFrame, pandas: str) -> Saved:
+def _as_saved(frame: pl.LazyFrame, pandas: str) -> SavedFrame:
     schema = frame.collect_schema()
     levels, pivoted = _index_levels(pandas)
     levels = [level for level in levels if not isinstance(level, str) or level in schema]
@@ -122,7 +122,7 @@ def _as_saved(frame: pl.LazyFrame, pandas: str) -> Saved:
             labels, index = rows, []
     columns = index + [(name, pl.nth(at)) for at, name in enumerate(schema) if name not in levels]
     frame = frame.select(column.alias(str(at)) for at, (_, column) in enumerate(columns))
-    return Saved(frame, [name for name, _ in columns], pivoted, labels)
+    return SavedFrame(frame, [name for name, _ in columns], pivoted, labels)
 
 
 def _index_levels(pandas: str) -> tuple[list[str | tuple[str, int, int]], bool]:

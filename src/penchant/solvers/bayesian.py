@@ -10,7 +10,13 @@ from penchant.kernels.streams import draw_key
 from penchant.kernels.weights import relative_weights
 from penchant.solvers.factors import RatingFactors, Start
 from penchant.solvers.gibbs import Chain
-from penchant.solvers.logistic import LOGIT_SCALE, HoldOut, Logistic, PolyaGammaStep, calibration
+from penchant.solvers.logistic import (
+    LOGIT_SCALE,
+    CalibrationCells,
+    Logistic,
+    PolyaGammaStep,
+    calibration,
+)
 from penchant.solvers.pattern import row_features
 from penchant.solvers.posterior import PosteriorMean, implied_penalty
 from penchant.solvers.problem import ITEMS, USERS, Problem, chosen_users
@@ -78,7 +84,9 @@ class BayesianTrainer(Trainer[RatingFactors]):
         if self.link is not None:
             self.offset, self.scale = self.link.logit(moments.mean), LOGIT_SCALE
             sampled = min(moments.size, _CALIBRATION_SAMPLE)
-            self._hold_out = HoldOut(min(0.1, _CALIBRATION_RATINGS / sampled), draw_key(rng))
+            self._hold_out = CalibrationCells(
+                min(0.1, _CALIBRATION_RATINGS / sampled), draw_key(rng)
+            )
         prior = (self.offset, self.scale), _MOST_LOGISTIC_VARIANCE if self.link else _MOST_VARIANCE
         self.chains = [
             Chain(problem, side, rank, features, *prior, rng)
@@ -146,7 +154,7 @@ class BayesianTrainer(Trainer[RatingFactors]):
             return False
         return self._mean.sampling_variance() < _SETTLED * noise
 
-    def _calibrate(self, hold_out: HoldOut) -> None:
+    def _calibrate(self, hold_out: CalibrationCells) -> None:
         """Find the mean and the spread of the log-odds, by the ratings held out until now."""
         assert self.link is not None
         problem, key = self.problem, draw_key(self.rng)

@@ -56,7 +56,7 @@ def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(1 / (1 + np.exp(-np.clip(logits, -_SUREST, _SUREST))))
 
 
-class HoldOut(NamedTuple):
+class CalibrationCells(NamedTuple):
     """A random fraction of the cells, which any shard can recognize from their indices."""
 
     fraction: float
@@ -78,7 +78,7 @@ class PolyaGammaStep:
     step: DirectStep
     link: Logistic
     side: int
-    hold_out: HoldOut | None
+    hold_out: CalibrationCells | None
 
     @property
     def costs(self) -> tuple[float, float]:
