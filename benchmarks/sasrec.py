@@ -1,8 +1,10 @@
 """The default fit beside a transformer that is given 30 times its time.
 
-RecTools' SASRec runs in the Python that --rectools names, which needs `rectools[torch]`.
+RecTools' SASRec runs in the Python that --rectools names, which needs `rectools[torch]`. Its batches
+are small, because on a processor its time allows few steps.
 """
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +14,9 @@ import penchant
 from benchmarks.harness import THREADS, Bench, Row, seconds, timed
 
 TIMES = 30
-LENGTHS = {"ml-1m-ordered": 100, "beauty": 50}
+LENGTHS = {"ml-1m-ordered": 100, "beauty": 20}
+# Without these, glibc maps and unmaps the logits at every step, which takes a third of the time.
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
 PEER = """
 import sys, pandas as pd, torch
@@ -33,10 +37,11 @@ def trainer():
 
 model = SASRecModel(
     n_factors=64, n_blocks=2, n_heads=2, session_max_len=length, lr=0.003, loss="softmax",
-    get_trainer_func=trainer,
+    batch_size=32, get_trainer_func=trainer,
 ).fit(data)
 lists = model.recommend(train.user_id.unique(), data, 10, filter_viewed=True)
 lists[["user_id", "item_id"]].to_csv(out, index=False)
+print(model.fit_trainer.global_step * 32 / train.user_id.nunique())
 """
 
 
@@ -48,7 +53,9 @@ def run(bench: Bench) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             lists, budget = Path(folder, "lists.csv"), round(TIMES * time)
             arguments = bench.data / name / "train.parquet", lists, budget, length, THREADS
-            subprocess.run([bench.rectools, "-c", PEER, *map(str, arguments)], check=True)
+            command = [bench.rectools, "-c", PEER, *map(str, arguments)]
+            epochs = float(subprocess.check_output(command, env=os.environ | ALLOCATOR).split()[-1])
             theirs = penchant.evaluate(lists, test, train=train).ndcg
         ours = f"**{penchant.evaluate(model, test).ndcg:.4f}** in {seconds(time)}"
-        yield Row(f"NDCG@10, {name}", ours, f"SASRec {theirs:.4f} in {seconds(budget)}")
+        peer = f"SASRec {theirs:.4f} in {seconds(budget)}, {epochs:.1f} epochs"
+        yield Row(f"NDCG@10, {name}", ours, peer)
