@@ -14,6 +14,7 @@ from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, padded
 from penchant.kernels.candidates import (
     LANES,
     MOST_LINKS,
+    PROPOSALS,
     QUERY_FEATURES,
     Links,
     Workspace,
@@ -110,7 +111,7 @@ class FeatureMaker:
         ]
         reserved = [own.reserved for own in signals if own.reserved is not None]
         self.reserved: Mask | None = np.any(reserved, axis=0) if reserved else None
-        self._proposals = int(self._links.lanes[:, -1].sum()) + sum(quotas)
+        self._proposals = int(self._links.lanes[:, PROPOSALS].sum()) + sum(quotas)
         self._rows = max([n_items, *(tags.n_columns for tags, *_ in self._tags)])
         self._idle: list[Workspace] = []
 
