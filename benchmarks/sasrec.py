@@ -1,7 +1,7 @@
 """The default fit beside a transformer that is given 30 times its time.
 
-RecTools' SASRec runs in the Python that --rectools names, which needs `rectools[torch]`. Its batches
-are small, because on a processor its time allows few steps.
+RecTools' SASRec runs in the Python that --rectools names, which needs `rectools[torch]`. Its
+batches are small, because on a processor its time allows few steps.
 """
 
 import os

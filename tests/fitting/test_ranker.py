@@ -162,6 +162,20 @@ def test_one_star_does_not_bring_the_sequel():
         assert model.recommend(history=[(item, 1)], n=1)[0].item != successor[item]
 
 
+@pytest.mark.parametrize("learned", [False, True])
+def test_one_star_counts_against_a_hit_even_if_those_who_give_it_go_on_to_watch_that(learned):
+    rng, log = np.random.default_rng(5), walks()[0]
+    fans = pl.DataFrame({"user": np.arange(0, 900, 12), "position": -2, "item": 1000})
+    sequel = fans.with_columns(position=-1, item=1001)
+    log = pl.concat([log, fans, sequel], how="diagonal_relaxed")
+    stars = np.where(log["item"] == 1001, 5, rng.choice([1, 3, 4, 5, 5], len(log)))
+    solver = None if learned else penchant.ImplicitALS(rank=16)
+    model = penchant.fit(penchant.read(log.with_columns(rating=stars), kind="ratings"), solver)
+    assert ("learned combination" in str(model.report)) == learned
+    assert model.recommend(history={1000: 5}, n=1)[0].item == 1001
+    assert 1001 not in items_of(model.recommend(history={1000: 1}, n=5))
+
+
 def test_lists_predict_the_goal_event_and_never_hold_a_dislike(tmp_path):
     penchant.fit(funnel()).save(tmp_path / "model")
     model = penchant.load(tmp_path / "model")

@@ -6,6 +6,7 @@ import pytest
 from penchant.data.events import Events
 from penchant.kernels import cooccurrence, network
 from penchant.kernels.arrays import aligned
+from penchant.kernels.candidates import DISLIKES
 from penchant.kernels.cooccurrence import Occurrences, largest_in_rows
 from penchant.kernels.sparse import CSR
 from penchant.model.features import FeatureMaker, Request
@@ -48,7 +49,8 @@ def test_sequences_hold_each_users_newest_events_with_their_steps(seed):
         own, span = log[user : user + 1], slice(*found.indptr[user : user + 2])
         steps = np.unique(-own.times, return_inverse=True)[1]
         expected = sorted(zip(steps, own.cells.indices, scale.gains(own), strict=True))
-        rows = sorted(zip(found.steps[span], found.items[span], found.gains[span], strict=True))
+        gains = found.gains[span].clip(0)
+        rows = sorted(zip(found.steps[span], found.items[span], gains, strict=True))
         np.testing.assert_allclose(rows, expected, atol=1e-6)
         assert np.all(np.diff(found.steps[span]) >= 0)
         assert (
@@ -72,6 +74,7 @@ def test_histories_of_any_length_and_span_are_sorted_newest_first(size, spread):
 
 def occurrences_of(log):
     events = EventScale.of(log).sequences(log, EVERYONE)
+    events = events._replace(gains=events.gains.clip(0))
     return Occurrences.of(
         CSR(events.indptr, events.items, events.gains, ITEMS), events.steps
     ), events
@@ -143,7 +146,8 @@ def lane_sums(events, user, lane):
     span = slice(*events.indptr[user : user + 2])
     powers = lane.decay ** events.steps[span].astype(float)
     powers[powers < 0.01] = 0
-    weights = events.gains[span] * powers / (1 + events.ages[span] / lane.half_age) ** 2
+    gains = (events.gains[span] * (-1 if lane.event_type == DISLIKES else 1)).clip(0)
+    weights = gains * powers / (1 + events.ages[span] / lane.half_age) ** 2
     return np.bincount(events.items[span], weights, ITEMS) / max(powers.sum(), 1) ** 0.5
 
 
@@ -153,7 +157,7 @@ def test_candidates_are_the_best_allowed_items_and_have_their_features(seed):
     matrix, tags = (rng.random((ITEMS, n)) * (rng.random((ITEMS, n)) < 0.3) for n in (ITEMS, 40))
     vectors, users, values = aligned(ITEMS, 16), aligned(USERS, 16), rng.random((ITEMS, 2), "f")
     vectors[:], users[:] = rng.normal(size=vectors.shape), rng.normal(size=users.shape)
-    lanes = Lane(1, 3), Lane(0.6), Lane(0), Lane(1, half_age=0.2)
+    lanes = Lane(1, 3), Lane(0.6), Lane(0, event_type=DISLIKES), Lane(1, half_age=0.2)
     links = Link(sparse(matrix), lanes), Link(None, (Lane(0.9),))
     signals = Signals(
         links, Link(sparse(tags), lanes[1:2]), vectors, lanes[1:2], values, (Shortlist(1, 2),)

@@ -12,6 +12,7 @@ from penchant.fitting.examples import TrainingSet
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Mask, Offsets, aligned, padded
 from penchant.kernels.network import SPARE_ROWS, UNITS, compress, descend, forward
+from penchant.model.features import FeatureMaker
 from penchant.model.learned import Network
 
 _BATCH = 32  # queries
@@ -19,6 +20,11 @@ _STEPS_AT_ONCE = 100  # lets Ctrl-C through
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 6, 400, 2000  # of each of the two stages
 _RATE = 0.015
 _DECAY = 200.0  # of the weights, over the number of examples: few examples need a smooth network
+# One unit is a rule: a candidate with a strong link to disliked items loses log-odds of
+# `penalty * (log2(1 + scale * link) - margin)`. Logs would teach otherwise, since those who hated a
+# film still watch its sequel more often than others do. The margin spares long histories.
+_RULE = UNITS - 1
+_DISLIKE_PENALTY, _DISLIKE_SCALE, _DISLIKE_MARGIN = 3.0, 6.0, 0.2
 _SAMPLE = 50_000  # rows that the features' scales are measured on
 _FLOORS = np.append(np.full(4, -1e30), np.zeros(UNITS - 4)).astype(np.float32)  # 4 are linear
 
@@ -27,11 +33,13 @@ class NetworkTrainer:
     """It standardizes the examples' features in place."""
 
     def __init__(
-        self, found: TrainingSet, halves: Mask, constant: int, count: int, rng: np.random.Generator
+        self, found: TrainingSet, halves: Mask, maker: FeatureMaker, rng: np.random.Generator
     ) -> None:
-        """`halves` cuts the queries in two. Of the `count` features, `constant` is always 1."""
+        """`halves` cuts the queries in two, and `maker` made their features."""
         examples, self._query_weights = found.examples, found.weights
+        constant, count, self._dislikes = maker.constant, len(maker.owners), maker.dislikes
         self._examples, self._constant, self._rng = examples, constant, rng
+        examples.features[:, self._dislikes] = 0
         self._halves = [np.flatnonzero(halves), np.flatnonzero(~halves)]
         features, rows = examples.features, int(examples.indptr[-1])
         sample = features[: rows : 1 + rows // _SAMPLE].copy()
@@ -48,6 +56,8 @@ class NetworkTrainer:
         self._weights = [aligned(count + 1, UNITS) for _ in self._halves]
         for weights in self._weights:
             weights[:] = rng.normal(0, 0.5 / count**0.5, weights.shape)
+        if self._dislikes:
+            self._weights[0][:, _RULE] = 0  # a ReLU that starts at zero never learns
 
     def _standardize(self, part: slice) -> None:
         features = self._examples.features
@@ -89,6 +99,10 @@ class NetworkTrainer:
         weights[-1] /= 2
         weights[:-1] *= (self._gains[: len(kept)] * kept)[:, None]
         weights[self._constant] -= self._means[: len(kept)] @ weights[:-1]
+        if self._dislikes:
+            weights[self._dislikes, _RULE], weights[self._constant, _RULE] = 1, -_DISLIKE_MARGIN
+            weights[-1, _RULE] = -_DISLIKE_PENALTY
+        self._scales[:, self._dislikes] = [[_DISLIKE_SCALE], [1e30]]
         scales = np.zeros((2, padded(int(kept.sum()))), np.float32)
         scales[:, : kept.sum()] = self._scales[:, np.flatnonzero(kept)]
         return Network(scales, weights[np.append(kept, True)], np.tile(_FLOORS, 2))

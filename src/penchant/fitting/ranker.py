@@ -211,7 +211,7 @@ def _trained(
     fixed_sum = mean(found.ndcg(-found.ranks.astype(np.float32)))
     users = np.unique(found.users)
     halves = np.isin(found.users, rng.permutation(users)[: len(users) // 2])
-    trainer = NetworkTrainer(found, halves, maker.constant, len(maker.owners), rng)
+    trainer = NetworkTrainer(found, halves, maker, rng)
     trainer.train_on_halves()
     best = found.ndcg(trainer.held_out_scores())
     choice = RankerChoice(by, count, mean(best), fixed_sum, *max(baselines))

@@ -23,6 +23,7 @@ LONGEST = 1024  # the most events of a history that are read
 
 # The columns of a table of lanes, which has a row for each lane.
 DECAY, HALF_AGE, EVENT_TYPE, PROPOSALS = range(4)
+DISLIKES = -2  # as a lane's event type: the events of negative gain, which no other lane reads
 _NEGLIGIBLE = np.float32(0.01)  # beside the newest event's weight
 _LEAST = np.float32(1e-30)
 
@@ -87,7 +88,8 @@ def weigh_history(
                 continue
             gain, slowing = history.gains[start + k], 1 + history.ages[start + k] / half_age
             if wanted >= 0:
-                gain = np.float32(history.types[start + k] == wanted)
+                gain = np.float32((history.types[start + k] == wanted) & (gain >= 0))
+            gain = max(-gain if wanted == DISLIKES else gain, np.float32(0))
             weights[k, lane] = gain * power / (slowing * slowing)
             total, used = total + power, max(used, k + 1)
         scale = np.float32(1) / np.sqrt(max(total, np.float32(1)))

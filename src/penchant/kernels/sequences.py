@@ -30,7 +30,8 @@ class Scale(NamedTuple):
 
     type_gains: Floats
     line: Floats
-    """A value's gain is `line[0] + line[1] * value`, clipped to between 0 and `line[2]`."""
+    """A value's gain is `line[0] + line[1] * value`, clipped to between 0 and `line[2]`.
+    One below `line[3]` is a dislike, and loses 1."""
     moments: Offsets
     """Some times of the clock, newest first; empty with no clock."""
     ages: Floats
@@ -83,7 +84,9 @@ def fill_sequences(
                 step, age = step + (k > 0), scale.ages[age_index(scale.moments, times[event])]
             gain = min(max(scale.line[0] + scale.line[1] * values[event], 0), scale.line[2])
             kind = types[event] if len(types) else 0
-            gain *= scale.type_gains[kind] * (weights[event] if len(weights) else 1)
+            worth = scale.type_gains[kind]
+            gain = worth if worth < 0 else worth * (gain - (gain < scale.line[3]))
+            gain *= weights[event] if len(weights) else 1
             out.items[at], out.steps[at], out.types[at] = items[event], step, kind
             out.gains[at], out.ages[at] = gain, age
 

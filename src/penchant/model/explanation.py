@@ -86,7 +86,8 @@ def _contributions(scorer: Scorer, scale: EventScale | None, query: Queries, ite
             )
             strengths = rows.row_totals(rows.data * wanted[rows.indices]) * (events.items != item)
         weights = sum(lane.decay ** events.steps.astype(np.float64) for lane in link.lanes)
-        np.add.at(parts, history.searchsorted(events.items), strengths * events.gains * weights)
+        weights *= events.gains.clip(0)
+        np.add.at(parts, history.searchsorted(events.items), strengths * weights)
     return np.maximum(parts, 0)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from penchant.kernels import threads
 from penchant.kernels.arrays import Floats, Indices, Mask, Offsets, padded
 from penchant.kernels.candidates import (
+    DISLIKES,
     LANES,
     MOST_LINKS,
     PROPOSALS,
@@ -69,12 +70,17 @@ class FeatureMaker:
         """For each feature, the position of its scorer, or -1 for one of the query."""
         self.baselines: list[tuple[str, int]] = []
         """The simple methods that rank by one feature alone, each with its column."""
+        self.dislikes: list[int] = []
+        """The columns that say how near a candidate is to the items that the user disliked."""
         links = [(owner, link) for owner, own in enumerate(signals) for link in own.links]
         require(len(links) <= MOST_LINKS, "its scorers have too many matrices")
         for owner, link in links:
             first = self._claim(owner, LANES)
             self.baselines += [
                 (it.baseline, first + at) for at, it in enumerate(link.lanes) if it.baseline
+            ]
+            self.dislikes += [
+                first + at for at, it in enumerate(link.lanes) if it.event_type == DISLIKES
             ]
         self._links = _packed([link for _, link in links])
         values, shortlists, quotas = [np.empty((n_items, 0), np.float32)], [], [0]

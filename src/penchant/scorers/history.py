@@ -1,8 +1,9 @@
 """How scorers read a log: newest events first, each with a gain and an age.
 
 An event's gain is 1 for a count, and for a rating the preference that `ImplicitALS` gives it. Its
-type and its weight multiply that. Its age is the share of the training events that are newer, which
-means the same on any clock and is not moved by one wrong date.
+type and its weight multiply that, and a dislike's or a very low rating's is negative. Its age is
+the share of the training events that are newer, which means the same on any clock and is not moved
+by one wrong date.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from penchant.solvers.factors import HIGHEST_PREFERENCE, Confidence
 from penchant.solvers.moments import Moments
 
 AGES = np.append(0, np.geomspace(1e-4, 1, 127)).astype(np.float32)
+DISLIKED = 0.3  # the preference below which a rating is a dislike: one star of five, but not two
 _SAMPLED_TIMES = 2_000_000
 _NO_TIMES, _NO_WEIGHTS, _NO_TYPES = np.empty(0, np.int64), np.empty(0, "f"), np.empty(0, np.uint8)
 
@@ -53,10 +55,11 @@ class EventScale:
         return replace(self, moments=newest_first[(AGES[1:] * (len(newest_first) - 1)).astype(int)])
 
     def gains(self, log: Events) -> Floats:
-        """The gain of every event of a log."""
+        """The gain of every event of a log, or 0 where that is negative."""
         scale = self._for_kernel(log)
         gains = np.clip(scale.line[0] + scale.line[1] * log.cells.data, 0, scale.line[2])
-        gains *= scale.type_gains[0 if log.types is None else log.types]
+        gains *= gains >= scale.line[3]
+        gains *= scale.type_gains.clip(0)[0 if log.types is None else log.types]
         return np.asarray(gains if log.weights is None else gains * log.weights)
 
     def sequences(self, log: Events, rows: Indices, longest: int = LONGEST) -> Sequences:
@@ -89,10 +92,10 @@ class EventScale:
         if (scale := self._known.get(key)) is None:
             gains = np.array(log.type_weights or [1], np.float32)
             gains /= 1 if log.weights is None else self.unit_weight
-            line = [1.0, 0.0, 1.0]
+            line = [1.0, 0.0, 1.0, 0.0]
             if self.preference_range is not None:
                 low, high = self.preference_range
-                line = [-low / (high - low), 1 / (high - low), HIGHEST_PREFERENCE]
+                line = [-low / (high - low), 1 / (high - low), HIGHEST_PREFERENCE, DISLIKED]
             moments = self.moments if log.time_kind == self.time_kind else _NO_TIMES
             scale = self._known[key] = Scale(gains, np.array(line, np.float32), moments, AGES)
         return scale

@@ -8,10 +8,11 @@ import numpy as np
 
 from penchant import limits
 from penchant.kernels.arrays import Doubles, Floats, align, aligned
+from penchant.kernels.sparse import CSR
 from penchant.limits import real, whole
 from penchant.scorers.base import InnerProduct, Queries, Scorer
 from penchant.scorers.changes import Renumbering, Touched, Update
-from penchant.scorers.history import checked_range
+from penchant.scorers.history import DISLIKED, checked_range
 from penchant.scorers.saved import LARGEST, SIDES, Arrays, Saved
 from penchant.scorers.signals import Lane, Signals, checked_lanes
 from penchant.solvers.factors import Confidence, ImplicitFactors
@@ -21,6 +22,7 @@ from penchant.solvers.incremental import ImplicitRows
 from penchant.solvers.problem import ITEMS, USERS
 
 _YOUNG_SWEEPS = 6
+_AGAINST_AVERAGE = 8  # with less, one star for a hit leaves its sequel near the top
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class ImplicitScorer(Scorer):
     shrinkage: float = 0.4
     """The number of liked items at which a visitor gets half of the average user."""
     lanes: tuple[Lane, ...] = (Lane(0.6),)
+    disliked: float = DISLIKED
+    """The preference below which a visitor's rating counts against the items like it."""
 
     @classmethod
     def of(cls, model: ImplicitFactors) -> Self:
@@ -61,7 +65,23 @@ class ImplicitScorer(Scorer):
             pairs.row_indices(), np.maximum(targets, 0) / np.maximum(extra + 1, 1e-12), len(pairs)
         )
         shares = (self.shrinkage / (self.shrinkage + liked)).astype(np.float32)
-        return np.asarray(self._fold_in.solve(pairs) + shares[:, None] * self.average_user)
+        solved = self._fold_in.solve(self._with_dislikes(pairs, shares))
+        return np.asarray(solved + shares[:, None] * self.average_user)
+
+    def _with_dislikes(self, pairs: CSR, shares: Floats) -> CSR:
+        """Very low ratings as usual ones with a negative weight.
+
+        That weight grows with a visitor's share of the average user, who likes every hit.
+        """
+        if (ends := self.model.confidence.preference_range) is None:
+            return pairs
+        low = (pairs.data.clip(ends[0]) - ends[0]) < self.disliked * (ends[1] - ends[0])
+        if not low.any():
+            return pairs
+        weights = np.ones(len(low), np.float32) if pairs.weights is None else pairs.weights
+        against = -np.abs(weights) * (1 + _AGAINST_AVERAGE * shares[pairs.row_indices()])
+        data = np.where(low, np.float32(ends[1]), pairs.data)
+        return replace(pairs, data=data, weights=np.where(low, against, weights))
 
     @cached_property
     def _fold_in(self) -> ImplicitFoldIn:
@@ -112,6 +132,7 @@ class ImplicitScorer(Scorer):
         return settings | asdict(self.model.confidence) | {
             "shrinkage": self.shrinkage,
             "lanes": self.lanes,
+            "disliked": self.disliked,
         }, arrays
 
     @classmethod
@@ -135,4 +156,5 @@ class ImplicitScorer(Scorer):
             average,
             shrinkage,
             checked_lanes(settings["lanes"]),
+            real("disliked", settings.get("disliked", 0), 0, 1),
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from penchant.data.events import Events
 from penchant.kernels.arrays import Indices
+from penchant.kernels.candidates import DISLIKES, LANES
 from penchant.kernels.cooccurrence import Occurrences, largest_in_rows
 from penchant.kernels.sparse import CSR
 from penchant.scorers.base import Training
@@ -35,10 +36,17 @@ class Neighbours(LinkScorer):
         lanes = [Lane(1, 40, baseline="item neighbours")]
         if log.times is not None:
             lanes += [Lane(0.6, 20), Lane(0.93)]
-        lanes += [Lane(1, event_type=kind) for kind in training.learned_types[: 4 - len(lanes)]]
+        if log.kind == "ratings" or min(log.type_weights, default=0) < 0:
+            lanes.append(Lane(1, event_type=DISLIKES))
+        lanes += [Lane(1, event_type=kind) for kind in training.learned_types]
         if log.kind == "ratings" and not log.type_weights:
-            lanes.append(Lane(1, event_type=0))  # what the user rated at all, liked or not
-        return cls.fitted(training, Link(None, tuple(lanes), 512))
+            lanes.append(Lane(1, event_type=0))  # what the user rated, however well
+        reach = 512 if log.times is None else 256  # with times, the oldest events add nothing
+        return cls.fitted(training, Link(None, tuple(lanes[:LANES]), reach))
+
+    @property
+    def is_essential(self) -> bool:
+        return any(lane.event_type == DISLIKES for lane in self.links[0].lanes)
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = _one_event_a_pair(training)

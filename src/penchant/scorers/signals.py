@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penchant.kernels.arrays import Floats, Mask
-from penchant.kernels.candidates import LANES, LONGEST
+from penchant.kernels.candidates import DISLIKES, LANES, LONGEST
 from penchant.kernels.sparse import CSR
 from penchant.limits import real, whole
 from penchant.scorers.saved import require
@@ -27,7 +27,7 @@ class Lane(NamedTuple):
     half_age: float = 1e9
     """The age, as a share of the training events, at which the weight falls to a quarter."""
     event_type: int = -1
-    """If not -1, only events of this type count, each with a gain of 1."""
+    """If 0 or more, only events of this type count, each with a gain of 1. It may be `DISLIKES`."""
     baseline: str = ""
     """The name of the simple method that ranks by this feature alone, if it is one."""
 
@@ -82,7 +82,7 @@ def checked_lanes(saved: Any) -> tuple[Lane, ...]:
             real("A decay", decay, 0, 1),
             whole("proposals", proposals, 0, MOST_PROPOSALS),
             real("half_age", half_age, 1e-9, math.inf),
-            whole("event_type", event_type, -1, 255),
+            whole("event_type", event_type, DISLIKES, 255),
             str(baseline),
         )
         for decay, proposals, half_age, event_type, baseline in saved

@@ -90,7 +90,7 @@ class Trends(Scorer):
     def of_shard(self, training: Training) -> dict[str, Any]:
         """Sums and extremes for each item, which can be found for some of the users at a time."""
         log, counts = training.log, training.counts
-        gains = np.maximum(training.scale.gains(log), 0)
+        gains = training.scale.gains(log)
         totals: dict[str, Any] = {
             "pairs": counts,
             "events": log.cells.column_counts(),
@@ -166,7 +166,7 @@ def _from_totals(totals: dict[str, Any]) -> Floats:
 def _by_age(training: Training, half_ages: tuple[float, ...]) -> dict[str, Any]:
     """When each item's events were. A pair's events count as the root of their number."""
     log, sums = training.log, np.zeros((len(training.counts), len(half_ages) + 2))
-    gains = np.maximum(training.scale.gains(log), 0)
+    gains = training.scale.gains(log)
     if log.superseded is not None:
         sizes = np.diff(np.flatnonzero(~log.superseded), prepend=-1)
         gains /= np.repeat(np.sqrt(sizes, dtype=np.float32), sizes)
