@@ -191,10 +191,11 @@ def test_lists_predict_the_goal_event_and_never_hold_a_dislike(tmp_path):
     plain, disliking = (
         [(50, "view"), *[(item, "dislike") for item in more]] for more in ([], range(4))
     )
-    assert (
-        model.score(None, neighbours, history=disliking).mean()
-        < model.score(None, neighbours, history=plain).mean()
+    change = model.score(None, neighbours, history=disliking) - model.score(
+        None, neighbours, history=plain
     )
+    assert change.max() < 1e-4
+    assert change.mean() < -0.1
 
 
 def test_views_teach_what_goes_with_an_item_when_every_purchase_follows_a_view():

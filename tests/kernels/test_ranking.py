@@ -47,11 +47,12 @@ def test_sequences_hold_each_users_newest_events_with_their_steps(seed):
     found, cut = scale.sequences(log, EVERYONE), scale.sequences(log, EVERYONE, 4)
     for user in EVERYONE:
         own, span = log[user : user + 1], slice(*found.indptr[user : user + 2])
-        steps = np.unique(-own.times, return_inverse=True)[1]
-        expected = sorted(zip(steps, own.cells.indices, scale.gains(own), strict=True))
-        gains = found.gains[span].clip(0)
-        rows = sorted(zip(found.steps[span], found.items[span], gains, strict=True))
-        np.testing.assert_allclose(rows, expected, atol=1e-6)
+        liked = own.where(scale.gains(own) > 0)
+        steps = np.unique(-liked.times, return_inverse=True)[1]
+        expected = sorted(zip(steps, liked.cells.indices, scale.gains(liked), strict=True))
+        rows = sorted(zip(found.steps[span], found.items[span], found.gains[span], strict=True))
+        np.testing.assert_allclose([it for it in rows if it[2] > 0], expected, atol=1e-6)
+        assert sum(it[2] < 0 for it in rows) == np.count_nonzero(own.cells.data == 1)
         assert np.all(np.diff(found.steps[span]) >= 0)
         assert (
             cut.items[slice(*cut.indptr[user : user + 2])].tolist()
@@ -148,7 +149,10 @@ def lane_sums(events, user, lane):
     powers[powers < 0.01] = 0
     gains = (events.gains[span] * (-1 if lane.event_type == DISLIKES else 1)).clip(0)
     weights = gains * powers / (1 + events.ages[span] / lane.half_age) ** 2
-    return np.bincount(events.items[span], weights, ITEMS) / max(powers.sum(), 1) ** 0.5
+    return (
+        np.bincount(events.items[span], weights, ITEMS)
+        / max(powers[events.gains[span] >= 0].sum(), 1) ** 0.5
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -179,7 +183,8 @@ def test_candidates_are_the_best_allowed_items_and_have_their_features(seed):
         assert sorted(found.items[span]) == sorted(best)
         expected = np.zeros((ITEMS, 32))
         expected[:, :4], expected[:, 4] = (sums @ matrix).T, lane_sums(events, user, Lane(0.9))
-        own = slice(*events.indptr[user : user + 2])
+        own = np.arange(*events.indptr[user : user + 2])
+        own = own[events.gains[own] >= 0]
         expected[:, 8:10], expected[:, 10] = values, 1
         if len(ages := events.ages[own]):
             repeats = 1 - len(set(events.items[own])) / len(ages)

@@ -91,7 +91,7 @@ def weigh_history(
                 gain = np.float32((history.types[start + k] == wanted) & (gain >= 0))
             gain = max(-gain if wanted == DISLIKES else gain, np.float32(0))
             weights[k, lane] = gain * power / (slowing * slowing)
-            total, used = total + power, max(used, k + 1)
+            total, used = total + power * (history.gains[start + k] >= 0), max(used, k + 1)
         scale = np.float32(1) / np.sqrt(max(total, np.float32(1)))
         for k in range(size):
             weights[k, lane] *= scale
@@ -204,23 +204,21 @@ def _describe(history: Sequences, query: int, known: bool, size: int, work: Work
     """Write the query's own features to the first column of `work.weights`.
 
     They are 1; whether it is a visitor; and its history's numbers of events and of steps, the ages
-    of its two ends, and its share of repeats.
+    of its two ends, and its share of repeats. Dislikes do not count.
     """
-    start, stop, repeats = history.indptr[query], history.indptr[query + 1], 0
-    for event in range(start, stop):
-        slot, size = _slot_of(history.items[event], size, work.slots, work.touched)
-        repeats += work.chosen[slot]
-        work.chosen[slot] = True
-    for event in range(start, stop):
-        work.chosen[work.slots[history.items[event]]] = False
-    out = work.weights
+    start, stop, out = history.indptr[query], history.indptr[query + 1], work.weights
     for k in range(QUERY_FEATURES):
         out[k, 0] = 0
-    out[0, 0], out[1, 0] = 1, not known
-    if stop > start:
-        out[2, 0], out[3, 0] = stop - start, history.steps[stop - 1] + 1
-        out[4, 0], out[5, 0] = history.ages[start], history.ages[stop - 1]
-        out[6, 0] = repeats / (stop - start)
+    count = repeats = 0
+    for event in range(start, stop):
+        slot, size = _slot_of(history.items[event], size, work.slots, work.touched)
+        if history.gains[event] >= 0:
+            out[4, 0] = out[4, 0] if count else history.ages[event]
+            out[3, 0], out[5, 0] = history.steps[event] + 1, history.ages[event]
+            count, repeats, work.chosen[slot] = count + 1, repeats + work.chosen[slot], True
+    for event in range(start, stop):
+        work.chosen[work.slots[history.items[event]]] = False
+    out[0, 0], out[1, 0], out[2, 0], out[6, 0] = 1, not known, count, repeats / max(count, 1)
     return size
 
 

@@ -17,7 +17,7 @@ class Sequences(NamedTuple):
     indptr: Offsets
     items: Indices
     steps: Indices
-    """How many steps back an event is. Events of one time are one step."""
+    """How many steps back an event is. Events of one time are one step, and a dislike is none."""
     types: Indices
     gains: Floats
     """How much an event says that the user wants such items. A dislike is negative."""
@@ -77,16 +77,18 @@ def fill_sequences(
             order[0, k] = start + position
             position += stride - size * (position + stride >= size)
         source = _sort_newest_first(order, size, times) if len(times) else 0
-        step, age = 0, scale.ages[0]
+        step, age, stepped = 0, scale.ages[0], -1
         for k in range(out.indptr[sequence + 1] - out.indptr[sequence]):
             event, at = order[source, k], out.indptr[sequence] + k
             if len(times) and (k == 0 or times[event] != times[order[source, k - 1]]):
-                step, age = step + (k > 0), scale.ages[age_index(scale.moments, times[event])]
+                age = scale.ages[age_index(scale.moments, times[event])]
             gain = min(max(scale.line[0] + scale.line[1] * values[event], 0), scale.line[2])
             kind = types[event] if len(types) else 0
             worth = scale.type_gains[kind]
             gain = worth if worth < 0 else worth * (gain - (gain < scale.line[3]))
             gain *= weights[event] if len(weights) else 1
+            if len(times) and gain >= 0:
+                step, stepped = step + (stepped >= 0 and times[event] != times[stepped]), event
             out.items[at], out.steps[at], out.types[at] = items[event], step, kind
             out.gains[at], out.ages[at] = gain, age
 

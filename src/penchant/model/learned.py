@@ -76,7 +76,7 @@ class Learned:
     ) -> Request:
         """Asks for candidates: first `also`, then the fixed sum's best in order, then others."""
         index, reserved = self._fixed_sum.index, self.features.reserved
-        vectors, blocked = self._fixed_sum.scorer_vectors(queries), queries.blocked(repeats)
+        vectors, blocked = self._vectors(queries), queries.blocked(repeats)
         allowed = len(index.order) - (0 if excluded is None else int(np.count_nonzero(excluded)))
         wanted = max(allowed if allowed <= _FEW_ITEMS else self.network.proposals, n + n // 2)
         joined = self._fixed_sum.joined(queries, vectors)
@@ -91,6 +91,13 @@ class Learned:
             given = np.concatenate([also[None].repeat(len(given), 0), given], axis=1)
         indptr = np.arange(0, given.size + 1, given.shape[1])
         return Request(queries, vectors, (indptr, given.ravel()), blocked, excluded)
+
+    def _vectors(self, queries: Queries) -> list[Floats | None]:
+        """A visitor's dislikes are left to the network's rule, so that they only lower scores."""
+        if not queries.known and min(queries.log.type_weights, default=0) < 0:
+            log = queries.log.take(queries.rows)
+            queries = Queries.visitors(log.where(np.array(log.type_weights)[log.types] >= 0))
+        return self._fixed_sum.scorer_vectors(queries)
 
     def top(
         self,
@@ -122,7 +129,7 @@ class Learned:
     def given(self, queries: Queries, positions: Indices, items: Indices) -> Request:
         """Asks for the features of each item for the query at the matching position."""
         indptr = positions.searchsorted(np.arange(len(queries.rows) + 1))
-        return Request(queries, self._fixed_sum.scorer_vectors(queries), (indptr, items))
+        return Request(queries, self._vectors(queries), (indptr, items))
 
     def score(self, queries: Queries, positions: Indices, items: Indices) -> Floats:
         """The score of each item for the query at the matching position. Positions ascend."""
