@@ -20,7 +20,15 @@ from penchant.kernels.arrays import Doubles, Floats, Indices, Offsets
 from penchant.kernels.atomics import acquire, release
 from penchant.kernels.compiler import kernel
 from penchant.kernels.rowwise import Lines, fetch, lines_of, width_of
-from penchant.kernels.sgd_steps import QUAD, Rates, quad_products, update_quad, update_single
+from penchant.kernels.sgd_steps import (
+    QUAD,
+    Rates,
+    item_at,
+    quad_products,
+    update_quad,
+    update_single,
+    user_at,
+)
 from penchant.kernels.simd import prefetch, total, zeros
 from penchant.kernels.sparse import CSR
 
@@ -29,10 +37,10 @@ from penchant.kernels.sparse import CSR
 _AHEAD, _NEAREST, _FURTHEST = 3072, 16, 48
 _SPINS = 200_000  # before a waiting thread offers its core to others
 _LONGEST_STEP = 0.2  # caps rate * weight, so that a heavy rating cannot overshoot
-_UNROLLED = (16, 32, 64)
+_UNROLLED = (16, 32, 64, 128)
 # Long stripes reuse each cached item row more often; short ones balance the threads better.
-_STRIPE, _STRIPES = 100_000, (16, 100)
-_STRIPE_BYTES = 320 << 10  # of its users' rows, which should fit in a second-level cache
+_STRIPE, _STRIPES = 200_000, (16, 100)
+_STRIPE_BYTES = 480 << 10  # of its users' rows, which should fit in a second-level cache
 _BLOCK, _BANDS = 4000, (16, 128)  # there can be a thread for every two bands
 
 
@@ -107,7 +115,7 @@ class BlockedRatings:
         stripes = rng.permutation(len(self.blocks))
         bands = rng.permutation(self.blocks.shape[1] // 2)
         crossed = np.zeros(8 * len(bands), np.int64)  # one cache line a band
-        errors, ratings = np.zeros(len(stripes)), (self.cells, self.values, self.weights)
+        errors, ratings = np.zeros(len(stripes)), (self.cells.ravel(), self.values, self.weights)
         lines, floor = lines_of(parameters.user_factors, _UNROLLED), 0.0 if nonnegative else None
         rest = *parameters, *step.rates(), lines, floor
         queue, abandoned = iter(range(len(stripes))), threading.Event()
@@ -131,7 +139,7 @@ class BlockedRatings:
 def descend_in_order(cells: Indices, values: Floats, parameters: Parameters, step: Step) -> None:
     """Run one epoch over the cells as they are given, on one thread."""
     blocks, first = np.array([0, 0, len(values)]), np.zeros(1, np.int64)
-    place = cells, values, None, blocks, first, first.copy(), 0, np.zeros(1), 0
+    place = cells.ravel(), values, None, blocks, first, first.copy(), 0, np.zeros(1), 0
     _sweep(*place, *parameters, *step.rates(), lines_of(parameters[0], _UNROLLED), None)
 
 
@@ -220,21 +228,21 @@ def _sweep(
             if spins > _SPINS:
                 return position
         start, middle = np.uint64(blocks[2 * band]), np.uint64(blocks[2 * band + 1])
-        # A quad's products are found before the quad ahead of it is written, to hide their delay.
         squares = zeros(QUAD)
         products = quad_products(cells, start, p, q, width) if start < middle else squares
         for at in range(start, middle, quad):
-            fetch(q, cells[min(at + ahead, last), 1], width)
-            for soon in range(3 * QUAD, 4 * QUAD):  # the processor fetches the rest of each row
-                prefetch(p, (cells[min(at + np.uint64(soon), last), 0], 0))
-            following = quad_products(cells, min(at + quad, middle - quad), p, q, width)
-            squares = squares + update_quad(
-                cells, values, weights, at, products, parameters, rates, width, floor
+            soon = min(at + np.uint64(3 * QUAD), last - np.uint64(QUAD - 1))
+            for offset in range(QUAD):  # the processor fetches the rest of each row
+                prefetch(p, (user_at(cells, soon, offset), 0))
+            places = at, min(at + quad, middle - quad), min(at + ahead, last)
+            found, products = update_quad(
+                cells, values, weights, places, products, parameters, rates, width, floor
             )
-            products = following
+            squares = squares + found
         error = total(squares)
         for at in range(middle, np.uint64(blocks[2 * band + 2])):
-            user, item = cells[min(at + ahead, last), 0], cells[min(at + ahead, last), 1]
+            later = min(at + ahead, last)
+            user, item = user_at(cells, later, 0), item_at(cells, later)
             fetch(q, item, width)
             prefetch(user_bias, (user,))
             fetch(p, user, width)

@@ -21,6 +21,7 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 _AVX512 = "+avx512f" in _FEATURES
 # Tiles are sized to fill half of the registers, which is enough to hide an addition's latency.
 TILE_HEIGHT, TILE_WIDTH = (8, 32) if _AVX512 else (4, 16)
+REGISTER = 16 if _AVX512 else 8  # floats; NEON has half as many, in twice as many registers
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLAGS = ("contract", "nsz")
