@@ -57,3 +57,12 @@ def test_selections_keep_the_columns_aligned():
     users, items = np.array([2, -1, 0, 1, 3, 4], np.int32), np.arange(5, dtype=np.int32)[::-1]
     moved = [(users[user], items[item], *rest) for user, item, *rest in rows(log) if user != 1]
     assert rows(log.renumbered(users, items, SHAPE)) == sorted(moved, key=lambda row: row[:2])
+
+
+def test_chronological_order_is_the_same_in_chunks(monkeypatch):
+    monkeypatch.setattr("penchant.data.events._SORTED_AT_ONCE", 16)
+    rng = np.random.default_rng(0)
+    users, items = (rng.random((2, 400)) ** 3 * 90 + 3).astype(np.int32)
+    times, values = rng.integers(0, 9, 400), np.ones(400, np.float32)
+    log = Events.from_columns(users, items, values, (140, 93), "counts", times=times)
+    assert np.array_equal(log.chronological(), np.lexsort((log.times, log.cells.row_indices())))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penchant.kernels import threads, top
+from penchant.kernels import sorting, threads, top
 from penchant.kernels.arrays import align
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.pairs import score_pairs
@@ -162,3 +162,16 @@ def test_two_parts_of_a_matrix_join_into_the_whole(share):
     joined = whole.where(ours).joined(whole.where(~ours))
     for name in "indptr", "indices", "data":
         assert np.array_equal(getattr(joined, name), getattr(whole, name))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (300, 7), (5, 40_000), (200_000, 2**30), (10**6, 9)])
+def test_the_radix_sort_is_a_stable_sort_by_row_and_column(monkeypatch, shape):
+    monkeypatch.setattr(sorting, "_BUCKET", 500)
+    monkeypatch.setattr(sorting, "_CHUNK", 700)
+    rng = np.random.default_rng(0)
+    rows, columns = ((size * rng.random(3000) ** 3).astype(np.int32) for size in shape)
+    values, order = np.arange(3000, dtype=np.float32), np.lexsort((columns, rows))
+    indptr, indices, data = sorting.sorted_cells(rows, columns, values, shape)
+    assert np.array_equal(indptr, np.searchsorted(rows[order], np.arange(shape[0] + 1)))
+    assert np.array_equal(indices, columns[order])
+    assert np.array_equal(data, values[order])

@@ -7,6 +7,7 @@ and a log in which no pair repeats is itself the matrix of pairs.
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 
 from penchant import limits
 from penchant.errors import InputError
+from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets
-from penchant.kernels.sparse import CSR, group
+from penchant.kernels.sparse import CSR
 
 Kind: TypeAlias = Literal["ratings", "counts"]
 TimeKind: TypeAlias = Literal["date", "number", "order"]
@@ -25,6 +27,7 @@ TICKS = 1_000_000
 """Times are stored in millionths: of a second since 1970 for dates, or of the number given."""
 
 OPTIONAL_COLUMNS = "times", "weights", "types"
+_SORTED_AT_ONCE = 1 << 15  # events, and at most as many users, whose numbers then fit in 16 bits
 
 EachShard: TypeAlias = Callable[..., Iterable[Any]]
 """Given a function and arguments, it gives `function(events, first, *arguments)` for each shard of
@@ -63,13 +66,10 @@ class Events:
         limits.check_limit("The number of rows", len(values), limits.ROWS)
         has_columns = any(optional.get(name) is not None for name in OPTIONAL_COLUMNS)
         data = _positions(len(values)) if has_columns else values
-        by_item = CSR(*group(items, shape[1], users, data), shape[0])
-        del users, items, data  # frees them before the second pass, if the caller kept none
+        cells = CSR.from_cells(users, items, data, shape)
         if not has_columns:
-            del values
-            return cls(by_item.transposed(), kind, **optional)
-        cells = by_item.transposed()
-        del by_item
+            return cls(cells, kind, **optional)
+        del users, items, data  # frees them, if the caller kept none
         return cls(cells.with_values(values), kind, **optional)._gathered(cells)._sorted_by_time()
 
     @classmethod
@@ -170,7 +170,17 @@ class Events:
         """The positions of the events, user by user and oldest first. Ties are in item order."""
         if self.times is None:
             return np.arange(len(self))
-        return np.lexsort((self.times, self.cells.row_indices()))
+        times, order = self.times, np.empty(len(self), np.int64)
+
+        def sort(users: slice) -> None:  # a few at a time, which the cache holds
+            part, start = self.cells[users], self.cells.indptr[users.start]
+            span = slice(start, start + len(part.data))
+            order[span] = start + np.lexsort((times[span], part.row_indices().astype(np.uint16)))
+
+        cuts = self.cells.indptr.searchsorted(range(0, len(self), _SORTED_AT_ONCE), "right") - 1
+        cuts = np.union1d(cuts, [*range(0, len(self.cells), _SORTED_AT_ONCE), len(self.cells)])
+        threads.each(sort, [slice(*ends) for ends in pairwise(cuts.tolist())])
+        return order
 
     def where(self, keep: Mask) -> Self:
         """The events marked in `keep`, with the same users and items."""

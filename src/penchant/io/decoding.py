@@ -14,12 +14,12 @@ _FIRST_LINES = 10_000  # the sample from which columns are chosen
 
 def blocks(stream: io.TextIOWrapper, source: str) -> Iterator[str]:
     """Pieces of the text, each of whole lines that end in LF."""
-    size = 0
+    size, block = 0, BLOCK // 2  # short lines are parsed faster in blocks that the cache holds
     remedy = "Name its encoding with encoding= (--encoding), such as cp1252 or utf-16."
     try:
-        while text := stream.read(BLOCK if size else BLOCK // 4):  # the first is parsed as text
+        while text := stream.read(block if size else BLOCK // 4):  # the first is parsed as text
             if not size and text.count("\n") < _FIRST_LINES:
-                text += stream.read(BLOCK - len(text))
+                text, block = text + stream.read(BLOCK - len(text)), BLOCK
             if len(text) > _LONG_LINE and "\n" not in text[:_LONG_LINE]:
                 text += stream.read(7 * BLOCK)  # each block has a cost for each of its columns
             text += stream.readline(limits.LINE_LENGTH + 1)

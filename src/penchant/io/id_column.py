@@ -63,6 +63,8 @@ class IdColumn:
     def missing(self, batch: pl.DataFrame) -> pl.Series | None:
         """Marks the rows with no id; None if there is no such row."""
         cells = batch[str(self.column)]
+        if cells.dtype.is_integer() and not cells.has_nulls():
+            return None
         missing = cells.is_null()
         if cells.dtype.is_float():
             missing = cells.fill_nan(None).is_null()

@@ -39,7 +39,7 @@ def columns_of(
         text,
         dated,
         [at for at, cells in words.items() if 0 < cells.n_unique() <= 100],
-        [at for at, cells in words.items() if 2 * cells.is_in(names.FEEDBACK).sum() > len(cells)],
+        [at for at, cells in words.items() if at in text and _is_feedback(cells)],
         table.partition_keys,
     )
     chosen = choose_columns(table.names, wanted, kind, profile, table.source)
@@ -156,12 +156,15 @@ def check_last_row(source: str, ids: list[Any], value: float, total: float, coun
 
 def _words(cells: pl.Series) -> pl.Series:
     """Cells as lower-case letters and digits; none, if they are neither text nor integers."""
-    if (
-        cells.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum)
-        and not cells.dtype.is_integer()
-    ):
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    if cells.dtype.base_type() not in (pl.String, pl.Categorical, pl.Enum):
         return pl.Series(dtype=pl.String)
     return cells.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
+
+
+def _is_feedback(words: pl.Series) -> bool:
+    return 2 * words.is_in(names.FEEDBACK).sum() > len(words)
 
 
 def guests_among(users: Vocabulary) -> Mask | None:

@@ -111,7 +111,11 @@ class _PrefixedStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        piece = self._start.read(len(buffer)) or self._stream.read(min(len(buffer), 1 << 18))
+        if size := self._start.readinto(buffer):
+            return size
+        if isinstance(self._stream, io.BufferedReader):  # other streams may have only `read`
+            return self._stream.readinto(memoryview(buffer)[: 1 << 20])
+        piece = self._stream.read(min(len(buffer), 1 << 18))
         buffer[: len(piece)] = piece
         return len(piece)
 

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from penchant.kernels import threads
+from penchant.kernels import sorting, threads
 from penchant.kernels.arrays import Doubles, Floats, Indices, Mask, Offsets, aligned
 from penchant.kernels.compiler import kernel
 from penchant.kernels.ids import translated
@@ -39,6 +39,8 @@ class CSR:
 
         Values are moved bit for bit, so 32-bit positions viewed as floats give the permutation.
         """
+        if len(rows) >= sorting.MANY:
+            return cls(*sorting.sorted_cells(rows, columns, values, shape), shape[1])
         by_column = group(columns, shape[1], rows, values)
         return cls(*by_column, shape[0]).transposed()
 
