@@ -15,7 +15,7 @@ from benchmarks.ratings import COLUMNS
 # The values that are tried beside each default. The last of all turns tempering off.
 ALTERNATIVES = {
     "bayesian._MOST_VARIANCE": (0.1, 0.2),
-    "gibbs._SPARSE_FREEDOM": (0.02, 0.25),
+    "gibbs._SPARSE_FREEDOM": (0.04, 0.36),
     "gibbs._WEIGHT_SHAPE": (8, 60),
     "gibbs._TEMPERING_COUNT": (60, 1e9),
 }

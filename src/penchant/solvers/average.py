@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, aligned, padded
 from penchant.kernels.dense import cross, multiply
 
@@ -32,8 +33,12 @@ class ProductAverage:
             for side, projection in zip(self._sides, self._leading(self._kept), strict=True):
                 multiply(side, projection, side[:, : padded(self._kept)])
             self._used = self._kept
-        for side, factors, by in zip(self._sides, (left, right), (weight, 1.0), strict=True):
-            np.multiply(factors[:, : self._rank], by, side[:, self._used : self._used + self._rank])
+        copies = [
+            (factors[part, : self._rank], by, side[part, self._used : self._used + self._rank])
+            for side, factors, by in zip(self._sides, (left, right), (weight, 1.0), strict=True)
+            for part in threads.ranges(len(side), 40 * self._rank)
+        ]
+        threads.each(lambda copy: np.multiply(*copy), copies)
         self._used += self._rank
         self.weight += weight
 

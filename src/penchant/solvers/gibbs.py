@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from penchant.kernels import threads
 from penchant.kernels.arrays import Doubles, Floats, aligned
 from penchant.kernels.dense import cross, multiply
 from penchant.kernels.direct import DirectStep
@@ -19,7 +20,7 @@ from penchant.solvers.problem import HalfStep, Problem
 
 # The Wishart hyperprior has this many more degrees of freedom for each row and each factor that a
 # rating must pay for. With fewer, sparse rows would shape the covariance after their own noise.
-_SPARSE_FREEDOM = 0.07
+_SPARSE_FREEDOM = 0.12
 # The shape of the noise weights' Gamma prior. Sampling it fits the noise better and the mean worse:
 # on a skewed scale, low raters are the erratic ones, and would count for too little.
 _WEIGHT_SHAPE = 20
@@ -94,8 +95,14 @@ class Chain:
 
     def draw_weights(self, errors: Floats) -> None:
         """Draw each row's noise weight, given its squared error in units of the noise."""
-        self.weight = self.rng.standard_gamma(_WEIGHT_SHAPE + self.counts / 2).astype(np.float32)
-        self.weight /= _WEIGHT_SHAPE + errors / 2
+        key = draw_key(self.rng)
+
+        def draw(part: slice) -> None:
+            rng, shapes = np.random.default_rng([key, part.start]), self.counts[part] / 2
+            gammas = rng.standard_gamma(_WEIGHT_SHAPE + shapes)
+            self.weight[part] = gammas / (_WEIGHT_SHAPE + errors[part] / 2)
+
+        threads.each(draw, threads.ranges(len(errors), 1000))
         self.noise = float(np.sum(self._shares / self.weight))
 
     def tempered_weights(self, other_count: float) -> Floats:
