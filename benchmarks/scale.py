@@ -48,13 +48,19 @@ print(json.dumps([spent, peak]))
 
 # A model is fitted and saved by one process, and timed by others.
 FIT = """
-import polars as pl
+import json, time
 from penchant import *
-fit(pl.read_parquet({path!r})[100_000:], {solver}).save({model!r})
+fit({news!r}, {solver}).recommend_all()
+began = time.perf_counter()
+model = fit({path!r}, {solver})
+fitted = time.perf_counter()
+model.recommend_all()
+print(json.dumps([fitted - began, time.perf_counter() - fitted]))
+model.save({model!r})
 """
 LOAD_AND_UPDATE = """
 import json, time, polars as pl, penchant
-rows = pl.read_parquet({path!r}, n_rows=100_000)
+rows = pl.read_parquet({news!r})
 began = time.perf_counter()
 model = penchant.load({model!r})
 model.recommend(model.users[0])
@@ -76,8 +82,7 @@ def run(bench: Bench) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for name in "longtail", "netflix":
             yield from _whole_jobs(bench.data / f"{name}.parquet", Path(folder), per_rating)
-        if bench.earlier:
-            yield from load_and_update(bench.data / "netflix.parquet", Path(folder), bench.earlier)
+    yield from against_earlier(bench)
     if bench.libmf:
         data = bench.cells("netflix")
         time, model = fitted(data.train, penchant.SGD(64))
@@ -105,24 +110,33 @@ def _whole_jobs(parquet: Path, folder: Path, per_rating: float) -> Iterator[Row]
         yield Row(what, f"**{ratio:.2f}x**")
 
 
-def load_and_update(
-    parquet: Path, folder: Path, earlier: Path, solvers: tuple[str, ...] = ("SGD()", "None")
+def against_earlier(
+    bench: Bench, name: str = "netflix", solvers: tuple[str, ...] = ("SGD()", "None")
 ) -> Iterator[Row]:
-    """Each version fits all but the first 100,000 rows, which are in no order, and adds those.
+    """The rows get a time each, ten seconds apart. All but the newest 100,000 are fitted.
 
-    The times are the best of three fresh processes, with the imports that the calls make.
+    Loading and updating are the best of three fresh processes, with the imports that they make.
     """
-    for solver in solvers:
-        best = []
-        for source in None, earlier:
-            names = {"path": str(parquet), "model": str(folder / "model"), "solver": solver}
-            in_own_process(FIT.format(**names), source)
-            runs = (in_own_process(LOAD_AND_UPDATE.format(**names), source)[0] for _ in range(3))
-            best.append(np.min([json.loads(printed) for printed in runs], axis=0))
-        calls = "`load` and a first list", "`update` with 100,000 rows"
-        for call, ours, theirs in zip(calls, *best, strict=True):
-            what = f"{call}, {parquet.stem}, {_name(solver)}, against the earlier version"
-            yield speed_row(what, ours, theirs)
+    with tempfile.TemporaryDirectory() as folder:
+        names = {it: str(Path(folder, f"{it}.parquet")) for it in ("path", "news")}
+        rows = pl.scan_parquet(bench.data / f"{name}.parquet").with_row_index("timestamp")
+        rows = rows.with_columns(timestamp=1_700_000_000 - 10 * pl.col("timestamp").cast(pl.Int64))
+        rows.head(100_000).sink_parquet(names["news"])
+        rows.slice(100_000).sink_parquet(names["path"])
+        for solver in solvers if bench.earlier else ():
+            given = names | {"model": str(Path(folder, "model")), "solver": solver}
+            ours, theirs = (_whole_life(given, source) for source in (None, bench.earlier))
+            what = f"{name} with times, {_name(solver)}"
+            yield Row(f"Peak memory, {what}", f"{ours[0]:.1f} GB", f"earlier {theirs[0]:.1f} GB")
+            calls = "`fit`", "`recommend_all`", "`load` and a list", "`update` with 100,000 rows"
+            for call, *times in zip(calls, ours[1:], theirs[1:], strict=True):
+                yield speed_row(f"{call}, {what}, against the earlier version", *times)
+
+
+def _whole_life(given: dict[str, str], source: Path | None) -> list[float]:
+    printed, peak = in_own_process(FIT.format(**given), source)
+    runs = [in_own_process(LOAD_AND_UPDATE.format(**given), source)[0] for _ in range(3)]
+    return [peak, *json.loads(printed), *np.min(list(map(json.loads, runs)), axis=0)]
 
 
 def _solver(code: str) -> object:
