@@ -101,6 +101,14 @@ def test_a_model_without_histories_lists_for_a_given_one(tmp_path):
     assert len(model.update(remove_users=[3], remove_items=[9]).recommend(history=[3, 70])) == 10
 
 
+def test_a_network_that_keeps_only_the_factors_lists_and_is_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr("penchant.fitting.ranker._WORTH_KEEPING", 1)
+    penchant.fit(walks()[0]).save(tmp_path / "model")
+    model = penchant.load(tmp_path / "model")
+    assert "learned combination of factors." in str(model.report)
+    assert len(model.recommend(3)) == len(model.update(remove_users=[3]).recommend(4)) == 10
+
+
 def test_a_removed_user_leaves_no_link():
     private = pl.DataFrame({"user": 5000, "item": [1000, 1001], "position": [0, 1]})
     model = walk_model().update(private)

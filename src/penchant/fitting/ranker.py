@@ -54,10 +54,11 @@ def with_learned_ranker(
         report("Ranker", 4, _STEPS)
     if network is None:
         added = beside_fixed_sum(whole, by == "time")
+        ranker = _extended(state.ranker, added, whole.scale) if added else state.ranker
     else:
         added = [(it, Weight(0)) for it in _scorers_of(whole, names)]
+        ranker = replace(_extended(state.ranker, added, whole.scale), network=network)
         report("Ranker", _STEPS, _STEPS)
-    ranker = replace(_extended(state.ranker, added, whole.scale), network=network)
     return replace(state, ranker=ranker, choice=choice)
 
 
@@ -160,7 +161,7 @@ def _scorers_of(training: Training, names: set[str]) -> list[Scorer]:
 
 def _extended(ranker: Ranker, added: list[tuple[Scorer, Weight]], scale: EventScale) -> Ranker:
     scorers, weights = zip(*zip(ranker.scorers, ranker.weights, strict=True), *added, strict=True)
-    return Ranker(scorers, weights, scale if added else None)
+    return Ranker(scorers, weights, scale)
 
 
 def _solvers_refitted(state: ModelState, training: Training, rng: np.random.Generator) -> Ranker:
