@@ -44,8 +44,8 @@ def draw(
             rows, pool = np.flatnonzero(missing), resampled[~missing[resampled]][:_MAX_DONORS]
             if not len(rows) or len(pool) < (1 if is_discrete else _MIN_RESIDUALS):
                 continue
-            block = normal.precision[span, span]
-            residuals = (table - normal.mean) @ normal.precision[:, span] @ np.linalg.inv(block)
+            slopes = normal.precision[:, span] @ np.linalg.inv(normal.precision[span, span])
+            residuals = table @ slopes - normal.mean @ slopes
             means = table[:, span] - residuals
             donors = pool[_matches(means[pool], means[rows], rng)]
             if is_discrete:
