@@ -141,6 +141,20 @@ def test_an_item_that_took_off_today_is_listed_today(is_large, monkeypatch):
     assert 9999 in items_of(model.recommend(3, 10))
 
 
+def test_a_log_that_is_read_in_ranges_of_users_gives_the_same_model(monkeypatch):
+    rng, log = np.random.default_rng(6), orders()
+    mood = np.sin((log["time"] - START) / 1e6 + log["user"]).to_numpy()
+    log = log.with_columns(
+        rating=(3 + 1.5 * mood + rng.normal(0, 0.5, len(log))).round().clip(1, 5)
+    )
+    whole = penchant.fit(log)
+    monkeypatch.setattr("penchant.data.events._SHARD_EVENTS", 500)
+    ranged, pairs = penchant.fit(log), (log["user"], log["item"])
+    assert not np.allclose(whole.predict(*pairs), whole.predict(*pairs, time=START))
+    np.testing.assert_allclose(ranged.predict(*pairs), whole.predict(*pairs), atol=1e-4)
+    assert items_of(ranged.recommend()) == items_of(whole.recommend())
+
+
 def test_a_small_log_keeps_the_fixed_sum_and_knows_what_is_popular_now():
     model = penchant.fit(orders().gather_every(12))
     assert "too small" in str(model.report)

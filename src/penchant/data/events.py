@@ -4,7 +4,7 @@ Events are stored by user, then by item, then by time. The repeats of a pair are
 and a log in which no pair repeats is itself the matrix of pairs.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -26,6 +26,7 @@ TimeKind: TypeAlias = Literal["date", "number", "order"]
 TICKS = 1_000_000
 """Times are stored in millionths: of a second since 1970 for dates, or of the number given."""
 
+_SHARD_EVENTS = 1 << 22
 OPTIONAL_COLUMNS = "times", "weights", "types"
 _SORTED_AT_ONCE = 1 << 15  # events, and at most as many users, whose numbers then fit in 16 bits
 
@@ -233,9 +234,11 @@ class Events:
             return self.latest()
         return self if self.columns() else replace(self, cells=self.pairs)
 
-    def as_one_shard(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """The `EachShard` of a history that is all in this process."""
-        return [function(self, 0, *arguments)]
+    def each_shard(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        """The `EachShard` of a history that is all in this process, in ranges that bound memory."""
+        marks = self.cells.indptr.searchsorted(range(_SHARD_EVENTS, len(self), _SHARD_EVENTS))
+        for start, stop in pairwise([0, *sorted({*marks.tolist(), self.shape[0]})]):
+            yield function(self[start:stop], start, *arguments)
 
     def columns(self) -> dict[str, Any]:
         """The optional columns that this log has, by field name."""

@@ -17,7 +17,7 @@ from penchant.solvers.factors import RatingFactors
 from penchant.solvers.problem import ITEMS
 
 _CHEAP_LOG = 500_000  # events: a log this small is read again at every change
-_SHARE_PER_PASS = 0.002  # of a larger log; a lower share keeps scorers fresher, and costs more
+_SHARE_PER_PASS = 0.01  # of a larger log; a lower share keeps scorers fresher, and costs more
 
 
 class Queries(NamedTuple):

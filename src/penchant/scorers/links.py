@@ -18,8 +18,9 @@ from penchant.scorers.saved import FLOAT32_MAX, Arrays, Saved, csr_arrays, requi
 from penchant.scorers.signals import Link, Signals, checked_lanes
 from penchant.solvers.problem import ITEMS
 
-# An item is fitted again once its changes reach this share of its count.
-_STALE_SHARE = 0.02
+# An item is fitted again once its changes reach this share of its count. With a much smaller
+# one, a batch of 1% would refit the whole catalogue.
+_STALE_SHARE = 0.1
 _MOST_EVENTS = 25_000_000  # summing takes about 50 bytes for each
 
 

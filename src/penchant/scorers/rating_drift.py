@@ -29,7 +29,7 @@ def with_time_effects(
 
     With `each_shard`, `log` may hold the ratings of only a sample of the users.
     """
-    each_shard, users = each_shard or log.as_one_shard, np.flatnonzero(log.cells.counts)
+    each_shard, users = each_shard or log.each_shard, np.flatnonzero(log.cells.counts)
     if len(log) > _SAMPLE:
         users = users[chosen_users(users, _SAMPLE / len(log), rng)]
     sample = log.take(users)
@@ -54,7 +54,7 @@ def with_time_effects(
 def _counts_and_newest(log: Events, first: int) -> tuple[Offsets, Offsets]:
     """Each user's number of ratings, and the newest time of all."""
     assert log.times is not None
-    return log.cells.counts, log.times.max(keepdims=True)
+    return log.cells.counts, log.times.max(keepdims=True, initial=-(2**62))
 
 
 def _sums(log: Events, first: int, model: RatingFactors, drift: Drift) -> list[Floats]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +20,6 @@ from penchant.solvers.problem import ITEMS
 _HALF_AGES = 0.003, 0.02, 0.15  # shares of all the events, over which a count halves
 _FEWEST_EVENTS = 100  # in a half age: counts of fewer would be chance
 _DECAYS = 0.3, 0.8
-_EVENTS_AT_ONCE = 1 << 23  # bounds the memory of a pass over the log
 _OVERALL = 3  # columns that every log has
 _PROPOSALS = 30
 
@@ -106,10 +104,8 @@ class Trends(Scorer):
         return totals
 
     def _computed(self, training: Training) -> Self:
-        log = training.log
-        marks = log.cells.indptr.searchsorted(range(_EVENTS_AT_ONCE, len(log), _EVENTS_AT_ONCE))
-        parts = (log[start:stop] for start, stop in pairwise(sorted({0, *marks, log.shape[0]})))
-        totals = reduce(_merged_totals, (self.of_shard(training._replace(log=it)) for it in parts))
+        shards = training.log.each_shard(lambda log, _: self.of_shard(training._replace(log=log)))
+        totals = reduce(_merged_totals, shards)
         return replace(self, values=_from_totals(totals | {"pairs": training.counts}), pending=0)
 
     def pooled(self, shards: Iterable[dict[str, Doubles]]) -> Self:
