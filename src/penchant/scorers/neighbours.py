@@ -19,10 +19,11 @@ from penchant.scorers.base import Training
 from penchant.scorers.links import LinkScorer, sampled_users, with_cells
 from penchant.scorers.signals import Lane, Link
 
-_NEIGHBOURS = 48  # the time to fit grows as their square, and more add little
+# The neighbours of an item, and the length of a row, which bounds the cost of a popular item in a
+# history. The larger sizes gain about 1% with no times, and nothing beside transitions.
+_SIZES, _SIZES_WITH_TIMES = (80, 200), (48, 128)
 _PENALTY = 32  # in typical users' worth of evidence
 _LONGEST = 200  # newest items of a history, since G costs the square of that length
-_ROW_LENGTH = 128  # bounds the cost of a popular item in a history
 
 
 class Neighbours(LinkScorer):
@@ -50,6 +51,7 @@ class Neighbours(LinkScorer):
 
     def _matrices(self, training: Training, items: Indices) -> list[CSR]:
         log = _one_event_a_pair(training)
+        size, row_length = _SIZES if log.times is None else _SIZES_WITH_TIMES
         recent = training.scale.sequences(log, sampled_users(training), _LONGEST)
         lengths = np.diff(recent.indptr)
         gains = np.maximum(recent.gains, 0) * np.repeat(lengths, lengths).astype("f") ** -0.25
@@ -57,14 +59,14 @@ class Neighbours(LinkScorer):
         typical = (gains.astype(np.float64) ** 2 / np.repeat(lengths, lengths)).sum()
         penalty = _PENALTY * typical / max(1, np.count_nonzero(lengths))
         roots = np.sqrt(np.diff(occurrences.item_indptr) + 1e-9).astype(np.float32)
-        nearest = occurrences.strongest(items, _NEIGHBOURS, np.reciprocal(np.maximum(roots, 1)))
+        nearest = occurrences.strongest(items, size, np.reciprocal(np.maximum(roots, 1)))
         nearest = nearest.with_values(nearest.data * roots[nearest.indices])
         weights = occurrences.regress(nearest, penalty)
         old, stale = self.links[0].matrix, np.zeros(log.shape[1], np.bool_)
         assert old is not None
         stale[items] = True
         cells = nearest.indices, items[nearest.row_indices()], weights
-        return [largest_in_rows(with_cells(old, *cells, stale[old.indices]), _ROW_LENGTH)]
+        return [largest_in_rows(with_cells(old, *cells, stale[old.indices]), row_length)]
 
 
 def _one_event_a_pair(training: Training) -> Events:
