@@ -39,7 +39,8 @@ class Trend(NamedTuple):
 
     def levels(self, sums: Floats) -> Floats:
         """The standardized level that each entry of some sums gives."""
-        return np.asarray(_features(sums) @ self.coefficients.ravel().astype(np.float32))
+        # BLAS would round a row by its position, so that removing one user moved the others.
+        return np.asarray((_features(sums) * self.coefficients.ravel().astype(np.float32)).sum(1))
 
     def later(self, rows: Indices | slice, delays: Offsets) -> Floats:
         """These rows' sums, so long after the newest rating."""
