@@ -1,6 +1,6 @@
 """The commands that give lists: recommend, similar and explain."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -11,9 +11,6 @@ from penchant.cli.results import Output
 from penchant.cli.terminal import note
 from penchant.errors import SettingError
 from penchant.io.rules import read_numbers
-
-if TYPE_CHECKING:
-    pass
 
 
 def recommend(

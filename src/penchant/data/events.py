@@ -149,8 +149,13 @@ class Events:
         relative = tuple(max(weight / weights[goal], -1.0) for weight in weights.values())
         return replace(self, types=types, type_names=names, type_weights=relative)
 
+    def has_weight(self, test: Callable[[Doubles], Mask]) -> Mask:
+        """Marks the events whose type's weight passes a test. Without types, all weigh 1."""
+        passes = test(np.array(self.type_weights or [1.0]))
+        return passes[self.types] if self.type_weights else np.full(len(self), passes[0])
+
     def of_weight(self, test: Callable[[Doubles], Mask]) -> CSR:
-        """The cells of the events whose type's weight passes a test. Without types, all weigh 1."""
+        """The cells of those events."""
         passes = test(np.array(self.type_weights or [1.0]))
         if passes.all():
             return self.cells

@@ -61,17 +61,14 @@ def hold_out(
 
 def lesser_events(log: Events) -> Mask:
     """Marks the events whose type speaks for their item, but is not the goal."""
-    if log.types is None:
-        return np.zeros(len(log), np.bool_)
-    weights = np.array(log.type_weights)
-    return np.asarray(((weights > 0) & (weights < 1))[log.types])
+    return log.has_weight(lambda weights: (weights > 0) & (weights < 1))
 
 
 class _Cutter:
     def __init__(self, log: Events, relevant: Mask, rng: np.random.Generator) -> None:
         self._log, self._relevant, self._rng = log, relevant, rng
         self._users, self._n_users = log.cells.row_indices(), log.shape[0]
-        self._lesser = lesser_events(log)
+        self._lesser, self._item_counts = lesser_events(log), log.cells.column_counts()
 
     def by_time(self) -> HoldOut:
         for share in _SHARE, 2 * _SHARE:
@@ -165,8 +162,8 @@ class _Cutter:
 
     def _rare_events(self, among: Mask) -> Mask:
         """One event of each user, drawn so that rare items come up about as often as hits."""
-        events, cells = np.flatnonzero(among), self._log.cells
-        keys = self._rng.exponential(cells.column_counts()[cells.indices[events]])
+        events = np.flatnonzero(among)
+        keys = self._rng.exponential(self._item_counts[self._log.cells.indices[events]])
         least = np.full(self._n_users, np.inf)
         np.minimum.at(least, self._users[events], keys)
         marks = np.zeros(len(among), np.bool_)

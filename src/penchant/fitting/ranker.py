@@ -147,11 +147,9 @@ def _most_hold_outs(by: By, labels: int) -> int:
 
 def _relevant(log: Events) -> Mask:
     """The events that a list should have held: those of the goal type, and well-liked ratings."""
-    relevant = np.ones(len(log), np.bool_)
+    relevant = log.has_weight(lambda weights: weights == 1)
     if log.kind == "ratings":
         relevant &= log.cells.data >= np.float32(well_liked(log.cells.data))
-    if log.types is not None:
-        relevant &= (np.array(log.type_weights) == 1)[log.types]
     return relevant
 
 

@@ -96,7 +96,7 @@ class Learned:
         """A visitor's dislikes are left to the network's rule, so that they only lower scores."""
         if not queries.known and min(queries.log.type_weights, default=0) < 0:
             log = queries.log.take(queries.rows)
-            queries = Queries.visitors(log.where(np.array(log.type_weights)[log.types] >= 0))
+            queries = Queries.visitors(log.where(log.has_weight(lambda weights: weights >= 0)))
         return self._fixed_sum.scorer_vectors(queries)
 
     def top(
